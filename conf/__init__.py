@@ -1,0 +1,1 @@
+"""Hydra configs: a file per job, and the schemas that check them."""

@@ -1,0 +1,2 @@
+# Ray, however little data there is.
+ray_from_mb: 0

@@ -1,0 +1,1 @@
+"""Layer segmentation and point detection, for any tissue and any cell."""

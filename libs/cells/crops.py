@@ -1,0 +1,88 @@
+"""Draws training crops straight from the slides, at a random angle and size."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mucosa.libs.arrays import Array, Points, Rgb
+from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.nets.augment import jitter_focus, jitter_stain
+from mucosa.libs.nets.practice import mixed_precision
+from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.slides import Box
+
+# Tissue is shown this much smaller or larger. Infants' cells are small.
+ZOOM_RANGE = 0.7, 1.3
+MOST_SPOTS_PER_SLIDE = 20_000
+
+
+class Spots:
+    """Places to draw crops from. A patient with many gets more draws, but not in proportion."""
+
+    def __init__(self, slides: Sequence[LabelledSlide], points: Sequence[Points]) -> None:
+        totals: Counter[str] = Counter()
+        for slide, each in zip(slides, points, strict=True):
+            totals[slide.entry.patient] += len(each)
+        self._slides = slides
+        self._points = [each[:: 1 + len(each) // MOST_SPOTS_PER_SLIDE] for each in points]
+        self._weights = np.cumsum(
+            [
+                len(each) / math.sqrt(totals[slide.entry.patient] or 1)
+                for slide, each in zip(slides, points, strict=True)
+            ]
+        )
+
+    def __bool__(self) -> bool:
+        return any(map(len, self._points))
+
+    def draw(self, rng: np.random.Generator) -> tuple[LabelledSlide, Array]:
+        index = int(np.searchsorted(self._weights, rng.random() * self._weights[-1], "right"))
+        return self._slides[index], self._points[index][rng.integers(len(self._points[index]))]
+
+
+@dataclass(frozen=True)
+class Crop:
+    slide: LabelledSlide
+    pixels: Rgb
+    # Where on the slide, in microns, each of the net's outputs lies: (rows, columns, 2).
+    outputs_um: Array
+
+
+def draw_crop(
+    spots: Spots, spec: NetSpec, side_px: int, wander: float, rng: np.random.Generator
+) -> Crop:
+    """The spot lands up to `wander` of the crop's side from its centre."""
+    slide, spot = spots.draw(rng)
+    angle = rng.uniform(0, math.tau)
+    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    zoom = math.exp(rng.uniform(*np.log(ZOOM_RANGE))) * rng.uniform(0.9, 1.1, 2)
+    step = turn / zoom * (rng.choice([-1, 1]), 1)  # one crop pixel, in source pixels
+    centre = spot / spec.mpp + step @ rng.uniform(-wander, wander, 2) * side_px
+    reach = np.abs(step).sum(1) * side_px / 2 + 2
+    source = Box.covering(*(centre - reach), *(centre + reach))
+    pixels, _ = slide.file.open().salvage(source, spec.mpp)
+    corner = centre - (source.x, source.y) - 0.5 - step.sum(1) * (side_px - 1) / 2
+    pixels = cv2.warpAffine(
+        pixels,
+        np.column_stack([step, corner]),
+        (side_px, side_px),
+        flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR,
+    )
+    offsets = np.arange(spec.stride_px / 2, side_px, spec.stride_px) - side_px / 2
+    grid = np.stack(np.meshgrid(offsets, offsets), axis=-1)
+    return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp)
+
+
+def augmented_logits(forward: nn.Module, crops: Sequence[Crop]) -> Tensor:
+    device = next(forward.parameters()).device
+    pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
+    pixels = jitter_focus(jitter_stain(pixels))
+    with mixed_precision(device):
+        logits: Tensor = forward(pixels)
+    return logits.float()

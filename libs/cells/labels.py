@@ -1,0 +1,171 @@
+"""What a slide's annotations say, checked against the slide and measured in microns."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from mucosa.libs.annotations import Shape, read_annotations
+from mucosa.libs.arrays import Array, Mask, Points
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import Entry
+from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides.raster import Raster
+from mucosa.libs.slides.tissue import blank_message, find_tissue
+
+AREA_OF_INTEREST, NEGATIVE_AREA = "Area of interest", "Negative area"
+UNCERTAIN, IGNORE = "Uncertain", "Ignore"
+# An outline wider than this goes around a group of cells, not one.
+WIDEST_CELL_UM = 150
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    targets: tuple[str, ...]
+    layers: tuple[str, ...]
+    target_free_layers: tuple[str, ...]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (*self.targets, UNCERTAIN, AREA_OF_INTEREST, NEGATIVE_AREA, *self.layers, IGNORE)
+
+
+@dataclass(frozen=True)
+class LabelledSlide:
+    entry: Entry
+    file: SlideFile
+    tissue: Raster
+    cells: Points
+    cell_classes: Array
+    uncertain: Points
+    # Where every target is marked, so that the rest is negative.
+    marked: BaseGeometry
+    # That, and the layers that hold no targets.
+    known: BaseGeometry
+    layers: dict[str, BaseGeometry]
+
+    def tissue_points(self, area: BaseGeometry) -> Points:
+        """The centre of each pixel of the tissue mask that lies in `area`."""
+        points = (np.argwhere(self.tissue.values)[:, ::-1] + 0.5) * self.tissue.mpp
+        inside: Points = points[covers(area, points)]
+        return inside
+
+    def within(self, area: BaseGeometry) -> "LabelledSlide":
+        """As if nothing outside `area` were annotated."""
+        inside = covers(area, self.cells)
+        return replace(
+            self,
+            cells=self.cells[inside],
+            cell_classes=self.cell_classes[inside],
+            uncertain=np.vstack([self.uncertain, self.cells[~inside]]),
+            marked=self.marked & area,
+            known=self.known & area,
+            layers={name: layer & area for name, layer in self.layers.items()},
+        )
+
+    def is_false_alarm(self, points: Points, radius_um: float) -> Mask:
+        clear = distances(points, np.vstack([self.cells, self.uncertain])) > radius_um
+        return covers(self.known, points) & clear
+
+
+def covers(area: BaseGeometry, points: Points) -> Mask:
+    shapely.prepare(area)
+    return shapely.intersects_xy(area, points[..., 0], points[..., 1])
+
+
+def distances(points: Points, others: Points) -> Array:
+    """From each point to the nearest of `others`; infinite if there are none."""
+    from scipy.spatial import KDTree  # slow to import, and a search does without it
+
+    nearest: Array = KDTree(others).query(points)[0]
+    return nearest
+
+
+def read_labels(
+    entry: Entry, fallback_mpp: float | None, vocabulary: Vocabulary, renames: Mapping[str, str]
+) -> LabelledSlide:
+    """Raises `InputError` for anything that would teach a net something untrue."""
+    slide = entry.file(fallback_mpp).open()
+    slide.require_cell_detail()
+    if entry.annotations is None and not entry.complete:
+        raise InputError(f"{entry.name} has no annotations; name them in the manifest")
+    shapes = read_annotations(entry.annotations, slide.pyramid.origin) if entry.annotations else []
+    source = (entry.annotations or entry.path).name
+    if not shapes and not entry.complete:
+        raise InputError(f"{source} holds no annotations")
+    parts = _by_class(shapes, slide, source, vocabulary, renames)
+    whole = shapely.box(0, 0, slide.width * slide.mpp, slide.height * slide.mpp)
+
+    def area(*labels: str) -> BaseGeometry:
+        outlines = [part for label in labels for part in parts[label] if part.area]
+        return shapely.union_all(outlines).intersection(whole)
+
+    def centres(*labels: str) -> Points:
+        return shapely.get_coordinates([each.centroid for label in labels for each in parts[label]])
+
+    cells = centres(*vocabulary.targets)
+    if contradictions := int(covers(area(NEGATIVE_AREA), cells).sum()):
+        raise InputError(f"{source} marks {contradictions} cells inside a negative area")
+    marked = (whole if entry.complete else area(AREA_OF_INTEREST, NEGATIVE_AREA)) - area(UNCERTAIN)
+    tissue = find_tissue(slide).sections
+    if not tissue.values.any():
+        raise InputError(blank_message(slide.name))
+    labelled = LabelledSlide(
+        entry=entry,
+        file=slide.file,
+        tissue=Raster(tissue.values > 0, tissue.mpp),
+        cells=cells,
+        cell_classes=np.array([name for name in vocabulary.targets for _ in parts[name]], str),
+        uncertain=centres(UNCERTAIN),
+        marked=marked,
+        known=marked | (area(*vocabulary.target_free_layers) - area(UNCERTAIN)),
+        layers={name: area(name) for name in vocabulary.layers if parts[name]},
+    )
+    _require_readable(slide, np.vstack([cells, labelled.tissue_points(labelled.known)]))
+    return labelled
+
+
+def _by_class(
+    shapes: list[Shape],
+    slide: Slide,
+    source: str,
+    vocabulary: Vocabulary,
+    renames: Mapping[str, str],
+) -> dict[str, list[BaseGeometry]]:
+    classes = {name.casefold(): name for name in vocabulary.classes}
+    classes |= {old.casefold(): classes[new.casefold()] for old, new in renames.items()}
+    # A misspelt class inside an area of interest would be learned as background.
+    if unknown := {each.label for each in shapes if each.label.strip().casefold() not in classes}:
+        names = ", ".join(f"'{name}'" if name else "'' (unclassified)" for name in sorted(unknown))
+        raise InputError(
+            f"{source} has shapes of no known class: {names}; map each to one of "
+            f"{', '.join(vocabulary.classes)}, as in classes='{{GC: {vocabulary.targets[0]}}}'"
+        )
+    bounds = shapely.box(0, 0, slide.width, slide.height)
+    parts: dict[str, list[BaseGeometry]] = defaultdict(list)
+    for shape in shapes:
+        label = classes[shape.label.strip().casefold()]
+        for part in [] if label == IGNORE else shapely.get_parts(shape.geometry):
+            is_cell = label in vocabulary.targets
+            where = f"'{label}' at x={part.centroid.x:.0f}, y={part.centroid.y:.0f}"
+            if not bounds.intersects(part.centroid if is_cell else part):
+                raise InputError(
+                    f"{source} has {where}, outside {slide.name} "
+                    f"({slide.width} × {slide.height} px); does it belong to another slide?"
+                )
+            if is_cell and 2 * shapely.minimum_bounding_radius(part) * slide.mpp > WIDEST_CELL_UM:
+                raise InputError(
+                    f"{source} has {where} over {WIDEST_CELL_UM} µm wide; mark each cell"
+                )
+            parts[label].append(shapely.transform(part, lambda xy: xy * slide.mpp))
+    return parts
+
+
+def _require_readable(slide: Slide, points_um: Points) -> None:
+    """Damage should stop one slide now, not a whole run in its tenth minute."""
+    side = 1024
+    for column, row in np.unique((points_um / slide.mpp // side).astype(int), axis=0).tolist():
+        slide.read(Box(column * side, row * side, side, side))

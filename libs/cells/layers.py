@@ -1,0 +1,82 @@
+"""Segments a slide's tissue into layers."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.nets.predict import predict
+from mucosa.libs.nets.spec import ALIGN_PX, Net
+from mucosa.libs.parallel import Spread
+from mucosa.libs.slides import Box, Slide
+from mucosa.libs.slides.raster import Raster, dilate
+
+REGION_PX = 128  # of the tissue mask
+CONTEXT_PX = 48  # of the net, read around each region
+DEEPEST_UM = 250
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Maps on the tissue mask's grid."""
+
+    names: tuple[str, ...]
+    tissue: Raster
+    # For each layer, from 0 to 255. Bytes, because the map spans the slide.
+    beliefs: Array
+
+    def belief(self, name: str) -> Array:
+        return self.beliefs[..., self.names.index(name)]
+
+    @functools.cached_property
+    def likeliest(self) -> Array:
+        """Indices into `names`, and -1 on glass."""
+        return np.where(self.tissue.values, self.beliefs.argmax(-1).astype(np.int8), np.int8(-1))
+
+    def mask(self, name: str) -> Mask:
+        chosen: Mask = self.likeliest == self.names.index(name)
+        return chosen
+
+    def surely(self, names: tuple[str, ...], probability: float, margin_um: float) -> Mask:
+        """Tissue in one of these layers, and at least `margin_um` from any that may not be."""
+        sure = np.any([self.belief(name) >= 255 * probability for name in names], axis=0)
+        doubtful = dilate(self.tissue.values & ~sure, margin_um / self.tissue.mpp)
+        ruled_out: Mask = self.tissue.values & ~doubtful
+        return ruled_out
+
+    def depth_um(self) -> Raster:
+        """The distance to the nearest border of the layer, up to `DEEPEST_UM`."""
+        layer = self.likeliest.view(np.uint8)
+        inner = cv2.morphologyEx(layer, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
+        depth = cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L1, 3, dstType=cv2.CV_8U)
+        return self.tissue.like(np.minimum(depth * np.float16(self.tissue.mpp), DEEPEST_UM))
+
+
+def regions_of(mask: Raster) -> list[Box]:
+    """The units of work that a slide's tissue is cut into."""
+    return [box for box in mask.box.split(REGION_PX) if mask.crop(box).values.any()]
+
+
+def segment(
+    names: tuple[str, ...], tissue: Raster, work: Callable[[Raster], Array], spread: Spread
+) -> Layers:
+    """`work` is `segment_region`, given its net and slide wherever it runs."""
+    beliefs = np.zeros((*tissue.values.shape, len(names)), np.uint8)
+    regions = regions_of(tissue)
+    for region, found in zip(regions, spread(work, map(tissue.crop, regions)), strict=True):
+        beliefs[region.within(tissue.box)] = found
+    return Layers(names, tissue, beliefs)
+
+
+def segment_region(net: Net, slide: Slide, tissue: Raster) -> Array:
+    spec = net.spec
+    box = tissue.occupied().scaled(tissue.mpp / spec.mpp).grown(CONTEXT_PX).aligned(ALIGN_PX)
+    # Damage here was met, and listed, when the tissue was found.
+    ((_, logits),) = predict(net, slide, [box], [])
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    beliefs = np.rint(255 * odds / odds.sum(-1, keepdims=True)).astype(np.uint8)
+    corner = box.x // spec.stride_px, box.y // spec.stride_px
+    return Raster(beliefs, spec.stride_um, *corner).at(tissue.centres())

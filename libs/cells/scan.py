@@ -1,0 +1,66 @@
+"""Runs a point detector over every position of an area, or looks again at chosen points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mucosa.libs.arrays import Array, Points
+from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
+from mucosa.libs.nets.predict import predict
+from mucosa.libs.nets.spec import ALIGN_PX, Net
+from mucosa.libs.slides import Box, Slide
+from mucosa.libs.slides.focus import blurred_squares
+from mucosa.libs.slides.raster import Raster
+from mucosa.libs.slides.tiles import Damage
+
+HALO_PX = 32
+# Two windows see a cell on their border a little differently. Both keep it; `distinct` then
+# keeps one.
+OVERLAP_PX = 8
+# Windows shrink to their tissue in these steps, which leaves few sizes to batch.
+TRIM_PX = 64
+LOOK_PX = 6 * ALIGN_PX
+
+
+@dataclass(frozen=True)
+class Scan:
+    peaks: Array  # as from `find_peaks`
+    blurred: list[Box]  # in the net's pixels
+    damage: list[Damage]
+
+
+def scan(net: Net, slide: Slide, area: Raster, shade: Raster, floor: float) -> Scan:
+    """Every peak above `floor` in `area`, a mask. `shade` is the overview's, to judge focus by."""
+    mpp = net.spec.mpp
+    windows = sorted(_windows(area, mpp), key=lambda window: window[2:])
+    boxes = [window.grown(HALO_PX) for window in windows]
+    found, blurred, damage = [np.empty((0, 4))], list[Box](), list[Damage]()
+    results = predict(net, slide, boxes, damage)
+    for window, box, (pixels, logits) in zip(windows, boxes, results, strict=True):
+        peaks = find_peaks(logits, box, net.spec, floor)
+        found.append(peaks[window.grown(OVERLAP_PX).holds(peaks[:, :2] / mpp)])
+        blurred += blurred_squares(pixels[window.within(box)], window, mpp, shade)
+    peaks = np.vstack(found)
+    return Scan(peaks[area.at(peaks[:, :2])], blurred, damage)
+
+
+def _windows(area: Raster, mpp: float) -> list[Box]:
+    windows = []
+    for window in area.box.scaled(area.mpp / mpp).split(WINDOW_PX):
+        needed = area.crop(window.scaled(mpp / area.mpp)).occupied()
+        if needed.area:
+            windows.append(needed.scaled(area.mpp / mpp).overlap(window).aligned(TRIM_PX))
+    return windows
+
+
+def look_at(
+    net: Net, slide: Slide, points_um: Points, reach_um: float
+) -> tuple[Array, list[Damage]]:
+    """For each point, the best logit within `reach_um` of it and that logit's class."""
+    spec = net.spec
+    boxes = [Box.around(x, y, LOOK_PX) for x, y in (points_um / spec.mpp).tolist()]
+    offsets = (np.arange(spec.stride_px / 2, LOOK_PX, spec.stride_px) - LOOK_PX / 2) * spec.mpp
+    near = np.hypot(*np.meshgrid(offsets, offsets)) <= max(reach_um, spec.stride_um)
+    damage: list[Damage] = []
+    best = np.array([logits[near].max(0) for _, logits in predict(net, slide, boxes, damage)])
+    return np.column_stack([best.max(1), best.argmax(1)]), damage

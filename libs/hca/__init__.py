@@ -1,0 +1,1 @@
+"""Hierarchical contextual analysis: the search for ganglion cells."""

@@ -1,0 +1,66 @@
+"""A whole evaluation, ready for `summary.json` and a report."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure
+from pydantic import BaseModel, Field
+
+from mucosa.libs.hca.card import Figures
+from mucosa.libs.hca.evaluation import (
+    Curve,
+    SpecimenRank,
+    breakdown,
+    by_kind,
+    figures,
+    specimen_ranks,
+)
+from mucosa.libs.hca.verdicts import Verdicts
+
+ALL_LEVELS = "all levels"
+
+
+class Assessment(BaseModel, frozen=True):
+    overall: list[Figures]
+    groups: list[Figures]
+    levels_off: list[Figures]
+    specimens: dict[str, list[SpecimenRank]]
+    chart: bytes = Field(exclude=True)
+
+
+def assess(variants: Mapping[str, Sequence[Verdicts]], likely: float) -> Assessment:
+    """`variants` has the same slides searched with `ALL_LEVELS`, and in any other way."""
+    kinds = {variant: by_kind(slides) for variant, slides in variants.items()}
+    full = kinds[ALL_LEVELS]
+    return Assessment(
+        overall=[figures(kind, slides, likely) for kind, slides in full.items()],
+        groups=[each for kind, slides in full.items() for each in breakdown(kind, slides, likely)],
+        levels_off=[
+            figures(f"{kind}, {variant}", kinds[variant][kind], likely)
+            for kind in full
+            for variant in variants
+            if variant != ALL_LEVELS
+        ],
+        specimens={kind: list(specimen_ranks(slides)) for kind, slides in full.items()},
+        chart=_chart(
+            {kind: {variant: Curve.of(kinds[variant][kind]) for variant in kinds} for kind in full}
+        ),
+    )
+
+
+def _chart(curves: Mapping[str, Mapping[str, Curve]]) -> bytes:
+    figure = Figure(figsize=(10, 3.6 * len(curves)), layout="constrained")
+    rows = figure.subplots(len(curves), 2, squeeze=False, sharey=True)
+    for (roc, froc), (kind, variants) in zip(rows, curves.items(), strict=True):
+        for name, curve in variants.items():
+            sensitivity = 100 * curve.cells_found / max(1, curve.cells)
+            style = {"label": name, "where": "post", "linewidth": 2.5 if name == ALL_LEVELS else 1}
+            roc.step(100 * curve.alarmed_windows / max(1, curve.windows), sensitivity, **style)
+            froc.step(curve.false_alarms / (curve.area_mm2 or 1), sensitivity, **style)
+        roc.set(title=f"ROC, {kind}", xlabel="100 − specificity (%)", xlim=(0, 2))
+        roc.set(ylabel="sensitivity (%)", ylim=(0, 101))
+        froc.set(title=f"FROC, {kind}", xlabel="false alarms per mm²", xlim=(0, 8))
+        froc.legend(loc="lower right")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return picture.getvalue()

@@ -1,0 +1,37 @@
+"""Fits the context model on tissue that the nets did not train on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.hca.context import ContextModel
+from mucosa.libs.hca.verdicts import Verdicts
+
+FEWEST_CELLS = 10
+# How far from the prior a weight is expected to lie. A few dozen cells cannot say more.
+PRIOR_SPREAD, INTERCEPT_SPREAD = 0.5, 5.0
+
+
+def calibrate(held_out: Sequence[Verdicts]) -> ContextModel:
+    prior = ContextModel()
+    evidence = pd.concat([each.findings.candidates for each in held_out], ignore_index=True)
+    verdicts = pd.concat([each.candidates for each in held_out], ignore_index=True)
+    if verdicts["true"].sum() < FEWEST_CELLS:
+        return prior
+    judged = verdicts["true"] | verdicts["false"]
+    inputs = evidence.loc[judged, list(prior.weights)].assign(intercept=1.0).to_numpy(float)
+    signs = np.where(verdicts["true"][judged], 1, -1)
+    start = np.array([*prior.weights.values(), prior.intercept])
+    spread = np.array([PRIOR_SPREAD] * len(prior.weights) + [INTERCEPT_SPREAD])
+
+    def surprise(weights: Array) -> float:
+        misfit = np.logaddexp(0, -signs * (inputs @ weights)).sum()
+        return float(misfit + (((weights - start) / spread) ** 2).sum() / 2)
+
+    *weights, intercept = minimize(surprise, start).x.round(4).tolist()
+    return ContextModel(
+        weights=dict(zip(prior.weights, weights, strict=True)), intercept=intercept, calibrated=True
+    )

@@ -1,0 +1,61 @@
+"""What a ganglion model's `model.json` says, besides its nets."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from mucosa.libs.files import digest
+from mucosa.libs.hca.context import ContextModel
+from mucosa.libs.metrics import Proportion
+
+
+class Thresholds(BaseModel, frozen=True):
+    # Mucosa and serosa are dropped from this probability, less a margin.
+    surely_layer: float = 0.9
+    layer_margin_um: float = 100
+    # Peaks from `proposal` up are candidates; the best from `verify` up are verified.
+    proposal: float = 0.08
+    verify: float = 0.15
+    verified_per_mm2: float = 12
+    # A verified cell from `confident` up has every candidate near it verified too.
+    confident: float = 0.4
+    second_look_um: float = 100
+    # A final score from here up stands in the way of "absent".
+    likely: float = 0.5
+
+
+class TrainedOn(BaseModel, frozen=True):
+    description: str
+    slides: int
+    cells: dict[str, int]
+    infants: int
+    # Digests of the patients' names: enough to refuse a test on them.
+    patients: list[str]
+    notes: list[str] = []
+
+    def includes(self, patient: str) -> bool:
+        return digest(patient) in self.patients
+
+
+class Figures(BaseModel, frozen=True):
+    """Cell by cell, in tissue where every cell is marked."""
+
+    group: str
+    area_mm2: float
+    sensitivity: Proportion  # at the bundle's threshold, as is the specificity
+    specificity: Proportion
+    sensitivity_at_99_specificity: Proportion
+    sensitivity_at_2_per_mm2: Proportion
+    average_precision: float | None
+    specimens_in_first_set: Proportion
+    specimens_in_3_sets: Proportion
+    specimens_in_12_sets: Proportion
+
+
+class Card(BaseModel, frozen=True):
+    task: Literal["hca"] = "hca"
+    thresholds: Thresholds = Thresholds()
+    context: ContextModel = ContextModel()
+    trained_on: TrainedOn
+    # From patients whom the scoring model had not seen.
+    held_out: list[Figures] = []

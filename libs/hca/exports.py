@@ -1,0 +1,60 @@
+"""A specimen's files: its image sets, and its candidates for QuPath and ASAP."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+import shapely
+import simplejpeg
+
+from mucosa.libs.annotations import Shape, asap_text, geojson_text
+from mucosa.libs.files import file_name_for, write_whole
+from mucosa.libs.hca.findings import Survey
+from mucosa.libs.hca.pictures import candidate_picture
+from mucosa.libs.hca.specimen import SET_SIZE
+from mucosa.libs.reports.pictures import jpeg
+from mucosa.libs.slides import SlideFile
+
+# Besides those in the sets and those above the threshold, a viewer gets this many per slide.
+BEST_FOR_VIEWERS = 100
+
+
+def image_name(image: int) -> str:
+    set_index, place = divmod(image - 1, SET_SIZE)
+    return f"set{set_index + 1:02d}-{place + 1}.jpg"
+
+
+def draw_candidates(file: SlideFile, survey: Survey, shown: pd.DataFrame) -> Mapping[int, bytes]:
+    """One slide's share of the sets, as JPEG by image number."""
+    draw = functools.partial(
+        candidate_picture,
+        file.open(),
+        preview=simplejpeg.decode_jpeg(survey.preview),
+        preview_mpp=survey.preview_mpp,
+    )
+    return {
+        int(image): jpeg(draw(x, y), quality=90)
+        for image, x, y in shown[["image", "x", "y"]].to_numpy().tolist()
+    }
+
+
+def write_for_viewers(
+    folder: Path, slide: str, survey: Survey, candidates: pd.DataFrame, likely: float
+) -> None:
+    """Nothing is written for a slide without candidates: an empty file would read as a negative."""
+    notable = (candidates["rank_on_slide"] < BEST_FOR_VIEWERS) | (candidates["image"] > 0)
+    chosen = candidates[notable | (candidates["score"] >= likely)]
+    shapes = [
+        Shape(
+            # Its own class, so that a candidate nobody has checked is never trained on as a cell.
+            label=f"{row['type']} candidate",
+            geometry=shapely.Point(round(row["x"], 1), round(row["y"], 1)),
+            name=f"#{row['rank']} ({row['score']:.2f})",
+            score=round(row["score"], 4),
+        )
+        for row in chosen.to_dict("records")
+    ]
+    if shapes:
+        write_whole(folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin))
+        write_whole(folder / f"{file_name_for(slide)}.xml", asap_text(shapes))

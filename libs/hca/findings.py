@@ -1,0 +1,74 @@
+"""What the search found on one slide, and the file that keeps it between runs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from pydantic import BaseModel
+
+from mucosa.libs.files import replacing
+from mucosa.libs.slides.sections import Section
+
+COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
+
+
+class Funnel(BaseModel, frozen=True):
+    """What is left after each level. A window position is a level-0 pixel, as in the paper."""
+
+    positions: int = 0
+    in_tissue: int = 0
+    in_searched_layers: int = 0
+    proposed: int = 0
+    verified: int = 0
+    likely: int = 0
+
+    def __add__(self, other: "Funnel") -> "Funnel":
+        return Funnel(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """All about a slide but its candidates."""
+
+    # Why the slide, or part of it, was not searched.
+    problems: list[str] = []
+    blank: bool = False
+    # Another try may read what this one could not.
+    retry: bool = False
+    mpp: float = 1.0
+    origin: tuple[int, int] = (0, 0)
+    searched_mm2: dict[str, float] = {}  # by layer
+    unsearched_mm2: float = 0.0  # unreadable or blurred
+    submucosa_mm2: float = 0.0  # of the best single section
+    funnel: Funnel = Funnel()
+    sections: list[Section] = []
+    preview: bytes = b""  # JPEG
+    preview_mpp: float = 1.0
+    layer_map: bytes = b""  # JPEG
+    ruled_out: bytes = b""  # PNG, on the tissue mask's grid
+
+
+@dataclass(frozen=True)
+class Findings:
+    survey: Survey
+    # Best first, in level-0 pixels. Has `COLUMNS`, and the evidence behind each score.
+    candidates: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    )
+
+    @classmethod
+    def failed(cls, problem: str) -> "Findings":
+        return cls(Survey(problems=[problem], retry=True))
+
+    def save(self, path: Path) -> None:
+        table = pa.Table.from_pandas(self.candidates, preserve_index=False)
+        with replacing(path) as scratch:
+            metadata = {"survey": self.survey.model_dump_json()}
+            parquet.write_table(table.replace_schema_metadata(metadata), scratch)
+
+    @classmethod
+    def load(cls, path: Path) -> "Findings":
+        with parquet.ParquetFile(path) as file:
+            table = file.read()
+        return cls(Survey.model_validate_json(table.schema.metadata[b"survey"]), table.to_pandas())

@@ -1,0 +1,81 @@
+"""Cartoons of the bowel wall. They prove that the parts fit together, and nothing of accuracy."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import shapely
+
+from mucosa.libs.annotations import Shape, geojson_text
+from mucosa.libs.arrays import Points, Rgb
+from mucosa.libs.cells.labels import AREA_OF_INTEREST
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.files import write_whole
+from mucosa.libs.hca.anatomy import GANGLION, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.slides.write import write_slide
+from mucosa.libs.tables import csv_text
+
+MPP = 1.0
+WIDTH_PX, HEIGHT_PX, MARGIN_PX = 3328, 2304, 128
+GLASS, NUCLEUS = (244, 244, 244), (85, 45, 125)
+# Top and bottom edge, ground colour, nuclei per mm², and their half axes.
+WALL = {
+    MUCOSA: (128, 640, (190, 135, 195), 5000, (3, 3)),
+    SUBMUCOSA: (640, 1440, (238, 205, 225), 500, (4, 2)),
+    MUSCULARIS: (1440, 1980, (222, 135, 180), 1500, (8, 1)),
+    SEROSA: (1980, 2176, (240, 190, 200), 250, (2, 2)),
+}
+
+
+def draw_wall(cells: Points, rng: np.random.Generator) -> Rgb:
+    """A strip of wall with a ganglion cell at each of `cells`."""
+    pixels = np.full((HEIGHT_PX, WIDTH_PX, 3), GLASS, np.uint8)
+    left, right = MARGIN_PX, WIDTH_PX - MARGIN_PX
+    for top, bottom, colour, per_mm2, axes in WALL.values():
+        grain = rng.integers(-12, 12, (bottom - top, right - left, 1), dtype=np.int16)
+        pixels[top:bottom, left:right] = grain + np.array(colour, np.int16)
+        count = round(per_mm2 * (bottom - top) * (right - left) / 1e6)
+        for centre in rng.integers((left, top), (right, bottom), (count, 2)).tolist():
+            cv2.ellipse(pixels, centre, axes, rng.normal(0, 12), 0, 360, NUCLEUS, cv2.FILLED)
+    for centre in np.round(cells).astype(int).tolist():
+        cv2.ellipse(
+            pixels, centre, (15, 11), rng.uniform(0, 180), 0, 360, (165, 95, 170), cv2.FILLED
+        )
+        cv2.circle(pixels, centre, 6, (228, 208, 236), cv2.FILLED)
+        cv2.circle(pixels, centre, 2, NUCLEUS, cv2.FILLED)
+    return pixels
+
+
+def write_wall(path: Path, cell_count: int, seed: int) -> None:
+    """Writes the slide, and its annotations beside it."""
+    rng = np.random.default_rng(seed)
+    low = MARGIN_PX + 40, WALL[SUBMUCOSA][0] + 30
+    high = WIDTH_PX - MARGIN_PX - 40, WALL[MUSCULARIS][1] - 30
+    cells = rng.integers(low, high, (2 * cell_count, 2)).astype(float)
+    cells = cells[distinct(cells, 40)][:cell_count]
+    write_slide(path, draw_wall(cells, rng), MPP)
+    shapes = [
+        Shape(AREA_OF_INTEREST, shapely.box(0, 0, WIDTH_PX, HEIGHT_PX)),
+        *(Shape(GANGLION, shapely.Point(cell)) for cell in cells),
+        *(
+            Shape(name, shapely.box(MARGIN_PX, top, WIDTH_PX - MARGIN_PX, bottom))
+            for name, (top, bottom, *_) in WALL.items()
+        ),
+    ]
+    write_whole(path.with_suffix(".geojson"), geojson_text(shapes))
+
+
+def write_cohort(folder: Path, seed: int) -> Path:
+    """Two patients to train on; one with few cells and one with none to test on."""
+    patients = {"train-1": 40, "train-2": 40, "few-cells": 4, "no-cells": 0}
+    rows = []
+    for index, (patient, cell_count) in enumerate(patients.items()):
+        # A slide written again would count as changed, and be trained on again.
+        if not (folder / f"{patient}.geojson").exists():
+            write_wall(folder / f"{patient}.tif", cell_count, seed * len(patients) + index)
+        split = "train" if patient.startswith("train") else "test"
+        rows.append((f"{patient}.tif", patient, f"{patient}.geojson", split))
+    manifest = pd.DataFrame(rows, columns=["path", "patient", "annotations", "split"])
+    write_whole(folder / "manifest.csv", csv_text(manifest))
+    return folder / "manifest.csv"

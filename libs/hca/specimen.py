@@ -1,0 +1,108 @@
+"""Puts a specimen's slides together: its status, its ranking, and the sets that a reader sees."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.hca.findings import COLUMNS, Findings, Funnel, Survey
+from mucosa.libs.hca.recurrence import spots_of
+from mucosa.libs.manifest import Specimen
+from mucosa.libs.status import Status
+
+SETS, SET_SIZE = 12, 3
+# Two peaks nearer than this may be on one large cell.
+DISTINCT_CELLS_UM = 25
+# The sets are chosen among the best candidates, and only those are compared across sections.
+SHORTLIST = 4 * SETS * SET_SIZE
+# A spot's later candidates are ranked for the sets as if their odds were this much lower.
+REPEAT_ODDS = 0.25
+
+
+class SpecimenResult(BaseModel, frozen=True):
+    case: str
+    specimen: str
+    status: Status
+    reasons: list[str]
+    # None where nothing was found and the status is not ok: that is no score of zero.
+    top3_score: float | None
+    best_score: float | None
+    searched_mm2: float
+    searched_mm2_by_layer: dict[str, float]
+    unsearched_mm2: float
+    submucosa_mm2: float
+    likely_by_type: dict[str, int]
+    sets: int
+    funnel: Funnel
+
+
+def rank(slides: Mapping[str, Findings]) -> pd.DataFrame:
+    """All candidates, best first. `image` numbers those shown from 1, and is 0 for the rest."""
+    frames = [
+        found.candidates[list(COLUMNS)].reset_index(names="rank_on_slide").assign(slide=name)
+        for name, found in (slides or {"": Findings(Survey())}).items()
+    ]
+    ranked = pd.concat(frames).sort_values(
+        "score", ascending=False, kind="stable", ignore_index=True
+    )
+    surveys = {name: found.survey for name, found in slides.items()}
+    best = ranked[:SHORTLIST]
+    spots = spots_of(best, surveys)
+    alone = pd.Series(True, best.index)
+    for name, on_slide in best.groupby("slide"):
+        points_um = on_slide[["x", "y"]].to_numpy() * surveys[str(name)].mpp
+        alone[on_slide.index] = distinct(points_um, DISTINCT_CELLS_UM)
+    repeats = spots[alone].groupby("spot").cumcount()
+    odds = (best["score"] / (1 - best["score"]).clip(lower=1e-9))[alone] * REPEAT_ODDS**repeats
+    shown = odds.sort_values(ascending=False, kind="stable").index[: SETS * SET_SIZE]
+    ranked["image"] = pd.Series(np.arange(len(shown)) + 1, shown).reindex(
+        ranked.index, fill_value=0
+    )
+    ranked["recurs"] = spots["recurs"].reindex(ranked.index, fill_value=False).astype(bool)
+    return ranked
+
+
+def judge(
+    specimen: Specimen,
+    surveys: list[Survey],
+    ranked: pd.DataFrame,
+    min_submucosa_mm2: float,
+    likely: float,
+) -> SpecimenResult:
+    reasons = [problem for survey in surveys for problem in survey.problems]
+    submucosa_mm2 = max((survey.submucosa_mm2 for survey in surveys), default=0.0)
+    by_layer: Counter[str] = Counter()
+    for survey in surveys:
+        by_layer.update(survey.searched_mm2)
+    if all(survey.blank for survey in surveys):
+        status, reasons = Status.INADEQUATE, reasons or ["it has no H&E slide"]
+    elif reasons:
+        # A blank slide beside others may be a failed scan of the one section that mattered.
+        status = Status.INCOMPLETE
+    elif submucosa_mm2 < min_submucosa_mm2 or not by_layer.total():
+        status = Status.INADEQUATE
+        reasons = [
+            f"its best section shows {submucosa_mm2:.2f} mm² of submucosa, "
+            f"and {min_submucosa_mm2:g} mm² are needed"
+        ]
+    else:
+        status = Status.OK
+    scores, nothing = ranked["score"], 0.0 if status == Status.OK else None
+    return SpecimenResult(
+        case=specimen.case,
+        specimen=specimen.name,
+        status=status,
+        reasons=reasons,
+        top3_score=scores[:3].mean() if len(scores) else nothing,
+        best_score=scores.max() if len(scores) else nothing,
+        searched_mm2=round(by_layer.total(), 3),
+        searched_mm2_by_layer={name: round(mm2, 3) for name, mm2 in by_layer.items()},
+        unsearched_mm2=round(sum(survey.unsearched_mm2 for survey in surveys), 3),
+        submucosa_mm2=round(submucosa_mm2, 3),
+        likely_by_type=Counter(ranked["type"][scores >= likely]),
+        sets=-(-int(np.count_nonzero(ranked["image"])) // SET_SIZE),
+        funnel=sum((survey.funnel for survey in surveys), Funnel()),
+    )

@@ -1,0 +1,125 @@
+"""The order in which a ganglion model is trained. The caller says where each step runs."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from mucosa.libs.arrays import Points
+from mucosa.libs.bundle import write_bundle
+from mucosa.libs.cells.holdout import hold_out
+from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.cells.layer_lesson import LayerLesson
+from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import digest
+from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
+from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
+from mucosa.libs.hca.card import Card, TrainedOn
+from mucosa.libs.hca.findings import Findings
+from mucosa.libs.hca.model import PROPOSER, SEGMENTER, VERIFIER, Model, load_model
+from mucosa.libs.hca.settings import SearchSettings, TrainSettings
+from mucosa.libs.hca.verdicts import check
+from mucosa.libs.nets.export import store
+from mucosa.libs.nets.lesson import Lesson
+from mucosa.libs.nets.spec import StoredNet
+from mucosa.libs.nets.start import starting_net
+
+# Trains each lesson's net in place.
+Fit = Callable[[Mapping[str, Lesson]], None]
+# Searches slides with the bundle in a folder.
+Search = Callable[[Sequence[LabelledSlide], Path, SearchSettings], list[Findings]]
+
+VERIFIER_DECOYS_PER_TARGET = 10
+
+
+def train_model(
+    slides: Sequence[LabelledSlide],
+    settings: TrainSettings,
+    earlier: Model | None,
+    scratch: Path,
+    fit: Fit,
+    search: Search,
+) -> tuple[Card, dict[str, StoredNet]]:
+    """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
+    cells = Counter(str(name) for slide in slides for name in slide.cell_classes)
+    if not cells:
+        raise InputError(f"no '{BOWEL.targets[0]}' is annotated on the training slides")
+    if all(slide.known.is_empty for slide in slides):
+        raise InputError("nothing is known to be background; mark an 'Area of interest'")
+    torch.manual_seed(settings.seed)
+    can_spare = cells.total() * settings.calibration_share >= FEWEST_CELLS
+    training, spared = hold_out(slides, settings.calibration_share * can_spare, settings.seed)
+    targets = tuple(name for name in BOWEL.targets if name in cells)
+    inherited = earlier.stored_nets() if earlier else {}
+
+    # Every net is made first, so that missing weights stop the run at once.
+    proposer = starting_net(settings.proposer, targets, 4, inherited.get(PROPOSER))
+    verifier = starting_net(settings.verifier, proposer.spec.classes, 8, inherited.get(VERIFIER))
+    lessons: dict[str, Lesson] = {
+        PROPOSER: PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
+    }
+    nets: dict[str, StoredNet] = {}
+    notes, ancestors = [], [earlier.card.trained_on] if earlier else []
+    # A segmenter that was never shown a layer would call it something else, and might drop it.
+    if missing := [
+        name for name in BOWEL.layers if not any(name in each.layers for each in slides)
+    ]:
+        donor = earlier or load_model()
+        nets[SEGMENTER] = donor.stored_nets()[SEGMENTER]
+        owner = "earlier" if earlier else "starter"
+        notes.append(
+            f"The annotations mark no {', '.join(missing)}, so the {owner} model's layer "
+            f"segmenter was kept. That was trained on {donor.card.trained_on.description}."
+        )
+    else:
+        segmenter = starting_net(settings.segmenter, BOWEL.layers, 8, inherited.get(SEGMENTER))
+        lessons[SEGMENTER] = LayerLesson(segmenter, settings.segmenter, training)
+    card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, ancestors))
+
+    fit(lessons)
+    nets |= {name: store(lesson.net) for name, lesson in lessons.items()}
+
+    write_bundle(scratch / "proposing", card, nets)
+    proposals = search(slides, scratch / "proposing", SearchSettings(without=("layers", "context")))
+    decoys = best_decoys(
+        training, list(map(_scored_points, proposals)), CELL_RADIUS_UM, VERIFIER_DECOYS_PER_TARGET
+    )
+    fit({VERIFIER: PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, decoys)})
+    nets[VERIFIER] = store(verifier)
+
+    write_bundle(scratch / "verifying", card, nets)
+    found = search(slides, scratch / "verifying", SearchSettings())
+    context = calibrate([check(*each) for each in zip(spared, found, strict=True)])
+    return card.model_copy(update={"context": context}), nets
+
+
+def _scored_points(findings: Findings) -> Points:
+    mpp = findings.survey.mpp
+    return findings.candidates[["x", "y", "score"]].mul([mpp, mpp, 1]).to_numpy()
+
+
+def _trained_on(
+    slides: Sequence[LabelledSlide],
+    cells: Counter[str],
+    description: str,
+    notes: list[str],
+    ancestors: list[TrainedOn],
+) -> TrainedOn:
+    entries = [slide.entry for slide in slides]
+    infants = {
+        each.patient for each in entries if each.age_years is not None and each.age_years < 1
+    }
+    patients = {digest(each.patient) for each in entries}
+    for ancestor in ancestors:
+        patients.update(ancestor.patients)
+        description += f", continuing from a model of {ancestor.description}"
+    return TrainedOn(
+        description=description,
+        slides=len(slides),
+        cells=cells,
+        infants=max([len(infants), *(each.infants for each in ancestors)]),
+        patients=sorted(patients),
+        notes=notes,
+    )

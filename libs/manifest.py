@@ -1,0 +1,167 @@
+"""Turns `data=` (a file, a folder or a manifest) into slides that know their specimen."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from mucosa.libs import tables
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location, locate
+from mucosa.libs.slides.discovery import slides_in
+from mucosa.libs.slides.formats import slide_fingerprint
+from mucosa.libs.slides.slide import SlideFile
+
+H_AND_E = re.compile(r"(h|ha?ematoxylin)\W*(and)?\W*(e|eosin)s?(?![a-z])", re.IGNORECASE)
+GROUPINGS = ("patient", "case", "specimen")
+PER_YEAR = {"d": 365.25, "w": 52.18, "m": 12, "y": 1}
+TRAINING_SPLITS = {"", "train", "training"}
+YES, NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
+
+
+class Specimen(NamedTuple):
+    case: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One slide. `name` is what the manifest calls it, and is unique."""
+
+    name: str
+    path: Location
+    patient: str
+    specimen: Specimen
+    mpp: float | None = None
+    annotations: Location | None = None
+    complete: bool = False
+    stain: str = "H&E"
+    split: str = ""
+    scanner: str = ""
+    age: str = ""
+
+    @classmethod
+    def alone(cls, name: str, path: Location) -> "Entry":
+        return cls(name, path, name, Specimen(name, name))
+
+    @property
+    def is_h_and_e(self) -> bool:
+        return bool(H_AND_E.match(self.stain))
+
+    @property
+    def age_years(self) -> float | None:
+        """From a number of years, or one with a unit, such as `3 weeks`."""
+        found = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(?:([dwmy])[a-z]*)?", self.age.lower())
+        return float(found[1].replace(",", ".")) / PER_YEAR[found[2] or "y"] if found else None
+
+    def file(self, fallback_mpp: float | None) -> SlideFile:
+        try:
+            return SlideFile(self.path, fallback_mpp, self.mpp, slide_fingerprint(self.path))
+        except FileNotFoundError as error:
+            raise InputError(f"{self.path} does not exist") from error
+
+
+def read_entries(data: str) -> list[Entry]:
+    path = locate(data)
+    if isinstance(path, Path) and not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.suffix.lower() in tables.SUFFIXES:
+        entries = _read_manifest(path)
+    elif isinstance(path, Path) and path.is_dir():
+        entries = [Entry.alone(each.relative_to(path).as_posix(), each) for each in slides_in(path)]
+    else:
+        entries = [Entry.alone(path.name, path)]
+    if not entries:
+        raise InputError(f"there are no slides in {path}")
+    return entries
+
+
+def by_specimen(entries: Iterable[Entry]) -> dict[Specimen, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.specimen].append(entry)
+    return dict(groups)
+
+
+def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
+    """Those `named`, and those whose `split` is anything but train."""
+    if unknown := set(named) - {entry.patient for entry in entries}:
+        raise InputError(f"hold_out names {min(unknown)}, who is not in the manifest")
+    held_out = {entry.patient for entry in entries if entry.split not in TRAINING_SPLITS}
+    if torn := held_out & {entry.patient for entry in entries if entry.split in TRAINING_SPLITS}:
+        raise InputError(f"patient {min(torn)} is in two splits; a patient belongs to one")
+    return held_out | set(named)
+
+
+def _read_manifest(path: Location) -> list[Entry]:
+    rows = tables.read_table(path, "path")
+    named = {column for row in rows.values() for column in row}
+    # A blank among names would part a slide from its specimen, which then looks fully searched.
+    required = ["path", *(column for column in GROUPINGS if column in named)]
+    entries = []
+    for number, row in rows.items():
+        try:
+            if empty := [column for column in required if column not in row]:
+                raise ValueError(f"the {empty[0]} is empty; fill it in on every row")
+            entries.append(_entry(row, path.parent))
+        except ValueError as error:
+            raise InputError(f"{path.name}, row {number}: {error}") from error
+    for slide, count in Counter(entry.path for entry in entries).items():
+        if count > 1:
+            raise InputError(f"{path.name} lists {slide.name} {count} times")
+    for column in required[1:]:
+        _require_one_spelling({row[column] for row in rows.values()}, path.name)
+    _require_one_patient_per_case(entries, path.name)
+    return entries
+
+
+def _require_one_spelling(names: set[str], manifest: str) -> None:
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(f"{manifest} has both '{first}' and '{name}'; spell it one way")
+
+
+def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
+    owners: dict[str, str] = {}
+    for entry in entries:
+        owner = owners.setdefault(entry.specimen.case, entry.patient)
+        if owner != entry.patient:
+            raise InputError(
+                f"{manifest} gives case {entry.specimen.case} to patients {owner} and "
+                f"{entry.patient}; name each case once"
+            )
+
+
+def _entry(row: tables.Row, folder: Location) -> Entry:
+    def beside(text: str) -> Location:
+        return locate(text if "://" in text else folder / text.replace("\\", "/"))
+
+    patient = row.get("patient") or row.get("case") or row.get("specimen") or row["path"]
+    case = row.get("case", patient)
+    complete = row.get("complete", "").lower()
+    if complete not in YES | NO:
+        raise ValueError(f"complete is '{complete}'; write yes or no")
+    return Entry(
+        name=row["path"],
+        path=beside(row["path"]),
+        patient=patient,
+        specimen=Specimen(case, row.get("specimen", case)),
+        mpp=_pixel_size(row["mpp"]) if "mpp" in row else None,
+        annotations=beside(row["annotations"]) if "annotations" in row else None,
+        complete=complete in YES,
+        stain=row.get("stain", "H&E"),
+        split=row.get("split", "").lower(),
+        scanner=row.get("scanner", ""),
+        age=row.get("age", ""),
+    )
+
+
+def _pixel_size(text: str) -> float:
+    try:
+        # No pixel is a thousand microns wide, so a comma can only be a decimal one.
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"mpp is '{text}'; write a plain number of µm per pixel") from None

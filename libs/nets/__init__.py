@@ -1,0 +1,1 @@
+"""Fully convolutional nets: their shape, their training, and running them on a CPU or a GPU."""

@@ -1,0 +1,43 @@
+"""Makes a batch look as if other labs had stained and scanned it. Runs on the training device."""
+
+import torch
+from torch import Tensor
+
+# Optical density of haematoxylin, eosin and what is left (Ruifrok and Johnston, 2001).
+STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+
+
+def jitter_stain(pixels: Tensor) -> Tensor:
+    """(n, height, width, 3) from 0 to 255, in and out."""
+    count, device = len(pixels), pixels.device
+
+    def spread(width: float, *shape: int) -> Tensor:
+        return width * (2 * torch.rand(count, *shape, device=device) - 1)
+
+    density = (255 / pixels.flatten(1, 2).clamp(min=2).float()).log()
+
+    # Scanners differ in contrast and in saturation. Both turn about the mean, and spare the glass.
+    grey = torch.full((3, 3), 1 / 3, device=device)
+    hue = torch.eye(3, device=device) - grey
+    gain = (spread(0.45, 1, 1) + 0.1).exp() * grey + (spread(0.6, 1, 1) + 0.15).exp() * hue
+    mean = density[:, ::7].mean(1, keepdim=True)
+    is_tissue = (density @ grey[:, :1]).mul_(5).sub_(0.3).clamp_(0, 1)
+    density.lerp_(torch.baddbmm(mean - mean @ gain, density, gain), is_tissue)
+
+    # Labs differ in the amount and the shade of each stain.
+    stains = STAINS.to(device)
+    amounts = (spread(0.4, 1, 1) + spread(0.45, 3, 1)).exp()
+    recolour = stains.inverse() @ (amounts * (stains + spread(0.12, 3, 3)))
+    glass = spread(0.05, 1, 1) + spread(0.025, 1, 3)
+    light = torch.baddbmm(glass, density, recolour).neg_().exp_().mul_(255)
+    return light.clamp_(0, 255).view(pixels.shape)
+
+
+def jitter_focus(pixels: Tensor) -> Tensor:
+    """Blurs or sharpens each picture, and adds a camera's noise, in place."""
+    blur, noise = torch.rand(2, len(pixels), 1, 1, 1, device=pixels.device)
+    grain = torch.randn(pixels.shape[1:], device=pixels.device)
+    inner = pixels[:, 1:-1, 1:-1]
+    around = (pixels[:, :-2, 1:-1] + pixels[:, 2:, 1:-1]).add_(pixels[:, 1:-1, :-2])
+    inner.lerp_(around.add_(pixels[:, 1:-1, 2:]).mul_(0.25), 1.5 * blur - 0.7)
+    return pixels.addcmul_(5 * noise**2, grain)

@@ -1,0 +1,113 @@
+"""The one architecture: the first stages of a timm backbone, and a light head."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.nets.spec import ALIGN_PX, NetSpec
+
+HEAD_STRIDE_PX = ALIGN_PX // 2
+HEAD_WIDTH = 48
+
+
+class DenseNet(nn.Module):
+    """Gives a logit per class at every `stride_px` of a picture of any size."""
+
+    def __init__(self, spec: NetSpec, weights: str = "none") -> None:
+        """`weights` start the backbone: `pretrained`, `none` or the path of a file."""
+        super().__init__()
+        self.spec = spec
+        self.backbone = _backbone(spec.backbone, weights)
+        for layer in self.backbone.modules():
+            if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride[0] > 1:
+                layer.__class__ = _FullPrecisionOnCpu
+        fine, coarse = self.backbone.feature_info.channels()  # type: ignore[operator, union-attr]
+        self.from_fine = nn.Conv2d(fine, HEAD_WIDTH, 1, bias=False)
+        self.from_coarse = nn.Conv2d(coarse, HEAD_WIDTH, 1, bias=False)
+        subpixels = HEAD_STRIDE_PX // spec.stride_px
+        self.logits = nn.Conv2d(HEAD_WIDTH, len(spec.classes) * subpixels**2, 1)
+        self.head = nn.Sequential(
+            nn.BatchNorm2d(HEAD_WIDTH),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(HEAD_WIDTH, HEAD_WIDTH, 3, padding=1, bias=False),
+            nn.BatchNorm2d(HEAD_WIDTH),
+            nn.ReLU(inplace=True),
+        )
+        self.unfold = nn.PixelShuffle(subpixels)
+        # Targets are rare; starting from that belief keeps the first steps calm.
+        assert self.logits.bias is not None
+        nn.init.constant_(self.logits.bias, -4)
+
+    @property
+    def device(self) -> torch.device:
+        return self.logits.weight.device
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Channels come last, in and out. Pixels run from 0 to 255, in any dtype."""
+        scaled = against_surroundings(pixels.permute(0, 3, 1, 2).float())
+        fine, coarse = self.backbone(scaled)
+        context = functional.interpolate(self.from_coarse(coarse), scale_factor=2.0)
+        logits: Tensor = self.unfold(self.logits(self.head(self.from_fine(fine) + context)))
+        return logits.permute(0, 2, 3, 1)
+
+
+def against_surroundings(pixels: Tensor) -> Tensor:
+    """Each pixel's difference from its surroundings, in units of their contrast.
+
+    That takes out most of what differs between labs: the stain's hue and depth, and the sharpening.
+    """
+
+    def local_mean(values: Tensor) -> Tensor:
+        blocks = functional.avg_pool2d(values, ALIGN_PX)
+        return functional.avg_pool2d(blocks, 5, 1, 2, count_include_pad=False)
+
+    def spread_out(blocks: Tensor) -> Tensor:
+        return functional.interpolate(blocks, scale_factor=float(ALIGN_PX), mode="bilinear")
+
+    centred = pixels - spread_out(local_mean(pixels))
+    contrast = local_mean(centred.abs()).mean(1, keepdim=True)
+    # The floor keeps noise on glass from being blown up; the gain matches ImageNet's spread.
+    return centred * spread_out(0.8 / (contrast + 10))
+
+
+class _FullPrecisionOnCpu(nn.Conv2d):
+    """The gradient of a strided depthwise convolution is 20 times slower in bfloat16 on a CPU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (self.training and features.is_cpu):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).to(features.dtype)
+
+
+def _backbone(name: str, weights: str) -> nn.Module:
+    # timm would take other names as hub addresses, and a bundle must not make it call out.
+    if ":" in name or not timm.is_model(name):
+        raise InputError(f"timm has no backbone named '{name}'")
+    try:
+        with torch.device("meta"):
+            stages: Any = timm.create_model(name, features_only=True).feature_info
+        strides = stages.reduction()
+        wanted = [strides.index(HEAD_STRIDE_PX), strides.index(ALIGN_PX)]
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"{name} has no features at strides 8 and 16; choose a CNN") from error
+    nested = "." in stages.module_name(wanted[-1])
+    try:
+        return timm.create_model(
+            name,
+            pretrained=weights != "none",
+            pretrained_cfg_overlay=None if weights in {"none", "pretrained"} else {"file": weights},
+            features_only=True,
+            # This wrapper drops the later stages.
+            feature_cfg={"feature_cls": "list", "flatten_sequential": nested},
+            out_indices=wanted,
+        )
+    except Exception as error:  # from the hub, the disk or the state dict
+        raise InputError(
+            f"the {weights} weights of {name} could not be loaded ({str(error)[:160]}); without "
+            "internet, set weights= to a timm checkpoint file"
+        ) from error

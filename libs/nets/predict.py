@@ -1,0 +1,37 @@
+"""Runs a net over parts of a slide, reading the next batch while this one computes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.nets.spec import Net
+from mucosa.libs.parallel import one_ahead
+from mucosa.libs.slides import Box, Slide
+from mucosa.libs.slides.tiles import Damage
+
+
+def predict(
+    net: Net, slide: Slide, boxes: Sequence[Box], damage: list[Damage]
+) -> Iterator[tuple[Rgb, Array]]:
+    """The pixels and logits of each box. `damage` gets the tiles that could not be read."""
+
+    def read(batch: Sequence[Box]) -> Rgb:
+        pictures, found = zip(*(slide.salvage(box, net.spec.mpp) for box in batch), strict=True)
+        damage.extend(each for listed in found for each in listed)
+        return np.stack(pictures)
+
+    for pixels in one_ahead(read, _batches(boxes, net.batch_px)):
+        logits = net(pixels)
+        # NaN is below every threshold, so it would pass for empty tissue.
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("the model gave scores that are not numbers")
+        yield from zip(pixels, logits, strict=True)
+
+
+def _batches(boxes: Sequence[Box], batch_px: int) -> Iterator[list[Box]]:
+    """Runs of boxes of one size."""
+    for (width, height), run in itertools.groupby(boxes, key=lambda box: box[2:]):
+        while batch := list(itertools.islice(run, max(1, batch_px // (width * height)))):
+            yield batch

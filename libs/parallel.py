@@ -1,0 +1,33 @@
+"""How library functions let their caller decide where work runs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Spread(Protocol):
+    """Applies a picklable function to each item, anywhere, and gives the results in order."""
+
+    def __call__(
+        self, work: Callable[[Item], Result], items: Iterable[Item], /
+    ) -> list[Result]: ...
+
+
+def in_turn(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
+    return [work(item) for item in items]
+
+
+def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, but the next result is made while the caller uses this one."""
+    with ThreadPoolExecutor(1) as thread:
+        ready = None
+        for item in items:
+            coming = thread.submit(work, item)
+            if ready:
+                yield ready.result()
+            ready = coming
+        if ready:
+            yield ready.result()

@@ -1,0 +1,27 @@
+"""Small things done to pictures for a report."""
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from mucosa.libs.arrays import Mask, Rgb
+
+
+def jpeg(pixels: Rgb, quality: int = 85) -> bytes:
+    encoded: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality)
+    return encoded
+
+
+def fit_within(pixels: Rgb, width: int, height: int) -> Rgb:
+    scale = min(width / pixels.shape[1], height / pixels.shape[0])
+    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def tint(pixels: Rgb, mask: Mask, colour: tuple[int, int, int], strength: float) -> Rgb:
+    """`mask` covers the same area as `pixels`, at any size."""
+    chosen = cv2.resize(mask.view(np.uint8), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    tinted = cv2.transform(
+        pixels, np.column_stack([np.eye(3) * (1 - strength), np.multiply(colour, strength)])
+    )
+    return cv2.copyTo(tinted, chosen, pixels.copy())

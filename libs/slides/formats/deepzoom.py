@@ -1,0 +1,34 @@
+"""Deep Zoom: a descriptor beside a folder of tiles, on a disk or a web server."""
+
+import functools
+
+from defusedxml import ElementTree
+
+from mucosa.libs.arrays import Rgb
+from mucosa.libs.files import Location
+from mucosa.libs.slides.formats.photo import decode_picture
+from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
+
+
+def open_deepzoom(path: Location) -> Pyramid:
+    image = ElementTree.fromstring(path.read_bytes())
+    (size,) = image.findall("{*}Size")
+    width, height = int(size.attrib["Width"]), int(size.attrib["Height"])
+    side, overlap = int(image.attrib["TileSize"]), int(image.attrib["Overlap"])
+    folder = path.with_name(f"{path.stem}_files")
+
+    def decode(number: int, column: int, row: int, _shrink: int) -> Rgb:
+        name = f"{number}/{column}_{row}.{image.attrib['Format']}"
+        try:
+            tile = decode_picture((folder / name).read_bytes())
+        except FileNotFoundError as error:
+            raise DamageError(f"{folder.name}/{name} is missing") from error
+        return tile[overlap if row else 0 :, overlap if column else 0 :]
+
+    finest = (max(width, height) - 1).bit_length()
+    levels = []
+    for halvings in range(max(1, finest - 7)):
+        factor = 1 << halvings
+        reader = functools.partial(decode, finest - halvings)
+        levels.append(Level(-(-width // factor), -(-height // factor), factor, side, side, reader))
+    return Pyramid("Deep Zoom", levels)

@@ -1,0 +1,44 @@
+"""Plain photographs: one level of one tile."""
+
+import io
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mucosa.libs.arrays import Rgb
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location
+from mucosa.libs.slides.codecs import decode_jpeg
+from mucosa.libs.slides.colour import to_rgb
+from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
+
+QUARTER_TURNS = {5, 6, 7, 8}
+
+
+def open_photo(path: Location) -> Pyramid:
+    """A photograph's dots per inch describe paper, so it never states a pixel size."""
+    try:
+        with path.open("rb") as file, Image.open(file) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path.name} is too large ({error}); save it as a tiled TIFF") from error
+    if Image.getmodebase(image.mode) == "L":
+        raise InputError(f"{path.name} is greyscale or fluorescence; H&E in colour is needed")
+    width, height = image.size[::-1] if turned else image.size
+    level = Level(width, height, 1, width, height, lambda *_: decode_picture(path.read_bytes()))
+    profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
+    return Pyramid(image.format or "photograph", [level], icc_profile=profile)
+
+
+def decode_picture(data: bytes) -> Rgb:
+    """Any picture file's pixels, upright."""
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data))
+        if image.format in {"JPEG", "MPO"}:
+            # Pillow hides libjpeg's warnings.
+            metadata, image = image.info, Image.fromarray(decode_jpeg(data))
+            image.info = metadata
+        image = ImageOps.exif_transpose(image)
+        return to_rgb(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
+    except (OSError, SyntaxError) as error:
+        raise DamageError(str(error)) from error

@@ -1,0 +1,81 @@
+"""Decodes the tiles, or strips, of one TIFF level straight from the file."""
+
+import numpy as np
+from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage, TiffPageSeries
+from tiffslide import TiffSlide
+
+from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.slides import codecs
+from mucosa.libs.slides.colour import to_rgb
+from mucosa.libs.slides.pyramid import DamageError, Level
+
+APERIO_JPEG2000 = {COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB}
+WITH_END_MARKER = {COMPRESSION.JPEG, COMPRESSION.JPEG2000, *APERIO_JPEG2000}
+
+
+class TiffTiles:
+    def __init__(self, slide: TiffSlide, series: TiffPageSeries, *, omits_glass: bool) -> None:
+        self._slide = slide
+        self._omits_glass = omits_glass
+        self._page = page = series.keyframe
+        # tifffile trims a Philips level's size; its tiles are laid out by the stored one.
+        self._width: int = page.tags["ImageWidth"].value
+        self._height: int = page.tags["ImageLength"].value
+        self._tile_width = page.tilewidth or self._width
+        self._tile_height = page.tilelength or min(page.rowsperstrip, self._height)
+        self._across = -(-self._width // self._tile_width)
+        per_plane = self._across * -(-self._height // self._tile_height)
+        separate = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        self._planes = [
+            (each, plane * per_plane) for each in series if each for plane in range(separate)
+        ]
+        self._is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
+        self._white = int(np.max(page.tags.valueof("MaxSampleValue", 2**page.bitspersample - 1)))
+        self._palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
+
+    def level(self, downsample: float) -> Level:
+        tile = self._tile_width, self._tile_height
+        shrinks = [each for each in (2, 4, 8) if self._is_jpeg and np.gcd(*tile) % each == 0]
+        return Level(self._width, self._height, downsample, *tile, self._decode, (1, *shrinks))
+
+    def _decode(self, column: int, row: int, shrink: int) -> Rgb | None:
+        planes = []
+        for page, first in self._planes:
+            index = first + row * self._across + column
+            if not page.databytecounts[index] or not page.dataoffsets[index]:
+                if self._omits_glass:
+                    return None
+                raise DamageError("the tile is missing")
+            try:
+                samples = self._samples(self._stored(page, index), index, shrink)
+            except (RuntimeError, ValueError) as error:  # imagecodecs and tifffile
+                raise DamageError(str(error)) from error
+            planes.append(samples[..., :1] if len(self._planes) > 1 else samples)
+        samples = planes[0] if len(planes) == 1 else np.dstack(planes)
+        if self._palette is not None:
+            return to_rgb(self._palette.T[samples[..., 0]], 65535)
+        has_alpha = any(self._page.extrasamples[:1])
+        return to_rgb(samples[..., : 4 if has_alpha else 3], self._white)
+
+    def _stored(self, page: TiffPage | TiffFrame, index: int) -> bytes:
+        file = self._slide.ts_tifffile.filehandle
+        with file.lock:
+            file.seek(page.dataoffsets[index])
+            return file.read(page.databytecounts[index])
+
+    def _samples(self, data: bytes, index: int, shrink: int) -> Array:
+        page = self._page
+        if page.compression in WITH_END_MARKER:
+            codecs.require_end_marker(data)
+        if self._is_jpeg:
+            whole = codecs.with_tables(data, page.jpegtables)
+            return codecs.decode_jpeg(whole, shrink, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
+        if page.compression in APERIO_JPEG2000:
+            ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC
+            return codecs.decode_jpeg2000(data, ycbcr=ycbcr)
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
+            raise DamageError("YCbCr is read only from JPEG tiles; export the slide as RGB")
+        decoded, _, _ = page.decode(data, index, jpegtables=page.jpegtables)
+        assert decoded is not None
+        samples: Array = decoded[0]
+        return samples

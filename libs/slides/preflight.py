@@ -1,0 +1,65 @@
+"""What there is to know about a file before a long run."""
+
+from dataclasses import replace
+
+from pydantic import BaseModel, Field
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.reports.pictures import fit_within, jpeg, tint
+from mucosa.libs.slides.slide import Slide, SlideFile, describe_damage
+from mucosa.libs.slides.tissue import blank_message, find_tissue
+
+# Only draws the preview of a file without a pixel size. No figure rests on it.
+PREVIEW_ONLY_MPP = 0.5
+GLASS_COLOUR = (0, 150, 60)
+CHECKED_SIDE_PX = 4096
+
+
+class Preflight(BaseModel):
+    format: str = ""
+    width: int | None = None
+    height: int | None = None
+    levels: int | None = None
+    mpp: float | None = None
+    tissue_mm2: float | None = None
+    sections: int | None = None
+    problems: list[str] = []
+    preview: bytes = Field(b"", exclude=True)
+
+
+def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
+    slide = Slide(file)
+    report = Preflight(
+        format=slide.pyramid.format,
+        width=slide.width,
+        height=slide.height,
+        levels=len(slide.pyramid.levels),
+    )
+    try:
+        slide.require_cell_detail()
+    except InputError as error:
+        report.problems.append(str(error))
+    try:
+        report.mpp = slide.mpp
+    except InputError:
+        slide = Slide(replace(file, override_mpp=PREVIEW_ONLY_MPP))
+    try:
+        tissue = find_tissue(slide)
+    except InputError as error:
+        report.problems.append(str(error))
+        return report
+
+    damage = list(tissue.damage)
+    for box in slide.bounds().split(CHECKED_SIDE_PX) if every_tile else ():
+        if tissue.sections.under(box, slide.mpp).any():
+            damage += slide.salvage(box)[1]
+    if damage:
+        report.problems.append(describe_damage(slide.name, damage))
+    elif not tissue.area_mm2:
+        report.problems.append(blank_message(slide.name))
+    if report.mpp:
+        report.tissue_mm2 = round(tissue.area_mm2, 3)
+        report.sections = int(tissue.sections.values.max())
+    masked = tint(tissue.preview, tissue.sections.values == 0, GLASS_COLOUR, 0.25)
+    report.preview = jpeg(fit_within(masked, 420, 420))
+    return report

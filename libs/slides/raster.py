@@ -1,0 +1,86 @@
+"""A coarse map of part of a slide, looked up in microns."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask, Points
+from mucosa.libs.slides.geometry import Box
+
+
+@dataclass(frozen=True)
+class Raster:
+    values: Array
+    mpp: float
+    x: int = 0
+    y: int = 0
+
+    @classmethod
+    def from_png(cls, png: bytes, mpp: float) -> "Raster":
+        return cls(
+            np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)), mpp
+        )
+
+    def png(self) -> bytes:
+        return cv2.imencode(".png", self.values.astype(np.uint8))[1].tobytes()
+
+    @property
+    def box(self) -> Box:
+        return Box(self.x, self.y, self.values.shape[1], self.values.shape[0])
+
+    @property
+    def pixel_mm2(self) -> float:
+        return (self.mpp / 1000) ** 2
+
+    def like(self, values: Array) -> "Raster":
+        """Other values on the same grid."""
+        return Raster(values, self.mpp, self.x, self.y)
+
+    def crop(self, box: Box) -> "Raster":
+        """Zero where `box` reaches beyond this map."""
+        values = np.zeros((box.height, box.width, *self.values.shape[2:]), self.values.dtype)
+        shared = box.overlap(self.box)
+        if shared.area:
+            values[shared.within(box)] = self.values[shared.within(self.box)]
+        return Raster(values, self.mpp, box.x, box.y)
+
+    def occupied(self) -> Box:
+        """The smallest box that holds every value but zero."""
+        x, y, width, height = cv2.boundingRect((self.values != 0).view(np.uint8))
+        return Box(self.x + x, self.y + y, width, height)
+
+    def under(self, box: Box, mpp: float) -> Array:
+        """The values that a box in pixels of `mpp` microns touches."""
+        return self.crop(box.scaled(mpp / self.mpp)).values
+
+    def centres(self) -> Array:
+        """The centre of every pixel, in microns: (height, width, 2)."""
+        columns, rows = np.meshgrid(np.arange(self.box.width), np.arange(self.box.height))
+        return (np.stack([columns + self.x, rows + self.y], axis=-1) + 0.5) * self.mpp
+
+    def at(self, points_um: Points) -> Array:
+        """Points beyond the map take the value at its edge."""
+        pixels = np.floor(points_um / self.mpp).astype(int) - (self.x, self.y)
+        pixels = np.clip(pixels, 0, (self.box.width - 1, self.box.height - 1))
+        values: Array = self.values[pixels[..., 1], pixels[..., 0]]
+        return values
+
+
+def disc(radius_px: float) -> Array:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)
+
+
+def dilate(mask: Mask, radius_px: float) -> Mask:
+    grown = mask.astype(np.uint8)
+    # In steps, since a kernel costs its area.
+    for step in np.diff(np.rint(np.linspace(0, radius_px, 2 + int(radius_px) // 6))):
+        cv2.dilate(grown, disc(step), grown)
+    return grown.view(bool)
+
+
+def without_specks(mask: Mask, smallest_px: float) -> Mask:
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    large: Mask = stats[:, cv2.CC_STAT_AREA] >= smallest_px
+    kept: Mask = mask & large[labels.astype(np.int32, copy=False)]
+    return kept

@@ -1,0 +1,89 @@
+"""Assembles rectangles from a level's own tiles, decoding each once and on threads."""
+
+import functools
+import threading
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+
+from mucosa.libs.arrays import Rgb
+from mucosa.libs.slides.geometry import Box
+from mucosa.libs.slides.pyramid import DamageError, Level
+
+CACHE_BYTES = 160 << 20
+
+# One cache for the process, so that memory does not grow with the number of open slides.
+# A photograph is a single tile, and must fit however large it is.
+_cache: LRUCache[Hashable, Rgb] = LRUCache(
+    CACHE_BYTES, getsizeof=lambda tile: min(tile.nbytes, CACHE_BYTES // 2)
+)
+_cache_lock = threading.Lock()
+_decoders = functools.cache(ThreadPoolExecutor)
+
+
+@dataclass(frozen=True)
+class Damage:
+    box: Box  # level-0 pixels
+    cause: str
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """A level, seen at 1/`shrink` of its size."""
+
+    key: Hashable
+    level: Level
+    shrink: int
+    threads: int
+
+    @property
+    def downsample(self) -> float:
+        return self.level.downsample * self.shrink
+
+    @functools.cached_property
+    def bounds(self) -> Box:
+        # Rounded down: a last part-pixel would be mixed with the padding of its tile.
+        return Box(0, 0, self.level.width // self.shrink, self.level.height // self.shrink)
+
+    def assemble(self, box: Box) -> tuple[Rgb, list[Damage]]:
+        """Pixels beyond the level, and those of damaged tiles, are white."""
+        canvas = np.full((box.height, box.width, 3), 255, np.uint8)
+        size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
+        cells = list(box.overlap(self.bounds).cells(*size))
+
+        def paste(share: list[Box]) -> list[Damage]:
+            damage = []
+            for cell in share:
+                stored = cell.overlap(self.bounds)
+                try:
+                    tile = self._tile(cell, stored)
+                except DamageError as error:
+                    damage.append(Damage(stored.scaled(self.downsample), str(error)))
+                    continue
+                if tile is not None:
+                    part = stored.overlap(box)
+                    canvas[part.within(box)] = tile[part.within(cell)]
+            return damage
+
+        threads = min(self.threads, len(cells) // 4)
+        if threads < 2:
+            return canvas, paste(cells)
+        shares = _decoders(self.threads).map(paste, [cells[i::threads] for i in range(threads)])
+        return canvas, [damage for share in shares for damage in share]
+
+    def _tile(self, cell: Box, stored: Box) -> Rgb | None:
+        key = self.key, self.shrink, cell
+        with _cache_lock:
+            tile = _cache.get(key)
+        if tile is None:
+            tile = self.level.decode(cell.x // cell.width, cell.y // cell.height, self.shrink)
+            if tile is None:
+                return None
+            if tile.shape[0] < stored.height or tile.shape[1] < stored.width:
+                raise DamageError("the tile is smaller than the file says")
+            with _cache_lock:
+                _cache[key] = tile
+        return tile

@@ -1,0 +1,144 @@
+"""Finds H&E-stained tissue in an overview. Where in doubt it keeps: glass only costs time."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.errors import InputError
+from mucosa.libs.slides.raster import Raster, dilate, disc, without_specks
+from mucosa.libs.slides.slide import Slide
+from mucosa.libs.slides.tiles import Damage
+
+OVERVIEW_MPP = 8.0
+MASK_MPP = 16.0
+LARGEST_SLIDE_MM2 = 10_000
+PREVIEW_PX = 900
+
+GLASS, INK, THREAD, STAIN = range(4)
+# Optical densities. The first two are of green beyond that of red and blue.
+FAINTEST_STAIN, FAINTEST_THREAD, PALEST_INK = 0.02, 0.006, 0.4
+BLACKEST_INK = 12  # a pixel value
+WIDEST_STROKE_UM = 800
+FAT_CELL_RADIUS_UM = 64
+SMALLEST_PIECE_UM2 = 4_000
+LARGEST_HOLE_UM2 = 100_000
+
+
+@dataclass(frozen=True)
+class Tissue:
+    # 0 on glass; each separate piece of tissue has its own number.
+    sections: Raster
+    # How dark the tissue is, from 0 (glass) to 255, on the same grid.
+    shade: Raster
+    preview: Rgb
+    # Tiles that could not be read at any level. They may hide tissue.
+    damage: list[Damage]
+    slide_px: int
+
+    @property
+    def area_mm2(self) -> float:
+        return int(np.count_nonzero(self.sections.values)) * self.sections.pixel_mm2
+
+
+def find_tissue(slide: Slide) -> Tissue:
+    if slide.width * slide.height * slide.mpp**2 > LARGEST_SLIDE_MM2 * 1e6:
+        raise InputError(
+            f"{slide.name} would cover over {LARGEST_SLIDE_MM2:,} mm² at {slide.mpp:g} µm/px; "
+            "check its pixel size"
+        )
+    bounds = slide.bounds(MASK_MPP)
+    overview, damage = slide.salvage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
+    shrink = min(1.0, PREVIEW_PX / max(overview.shape))
+    size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
+    preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
+    if _is_dark_field(preview):
+        raise InputError(
+            f"{slide.name} is dark: fluorescence, or 16-bit data that fills few of its bits; "
+            "brightfield H&E is needed"
+        )
+    glass, black_is_glass = _glass_colour(preview), _has_black_ground(preview)
+    bands = np.array_split(overview, 1 + overview.size // 1_500_000)
+    kinds = np.vstack([_classify(band, glass, black_is_glass) for band in bands])
+    kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
+    mask = _solid(kinds)
+    _, sections = cv2.connectedComponents(mask.view(np.uint8))
+    green = cv2.resize(cv2.extractChannel(overview, 1), bounds[2:], interpolation=cv2.INTER_AREA)
+    shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
+    grid = Raster(sections, MASK_MPP)
+    return Tissue(grid, grid.like(shade), preview, damage, slide.width * slide.height)
+
+
+def blank_message(name: str) -> str:
+    return f"{name} is blank: no H&E-stained tissue was found; check the scan"
+
+
+def _is_dark_field(picture: Rgb) -> bool:
+    """H&E on a black background still lets some of every colour through; fluorophores do not."""
+    darkest, brightest = picture.min(axis=2), picture.max(axis=2)
+    lit = brightest > 30
+    return bool(np.mean(darkest < 40) > 0.5 and np.sum(darkest > 70) <= 0.3 * lit.sum())
+
+
+def _glass_colour(picture: Rgb) -> Array:
+    """The colour of what is bright and even, so that a tinted background is not taken for stain."""
+    darkest, brightest = picture.min(axis=2), picture.max(axis=2)
+    even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, disc(2)) <= 3
+    # Pure white is padding, not glass.
+    glass = even & (darkest > 170) & (darkest < 255) & (brightest - darkest < 30)
+    padding = np.mean(darkest == 255)
+    if glass.mean() < max(0.005, 0.2 * padding):
+        return np.full(3, 255.0)
+    colour: Array = np.median(picture[glass], axis=0)
+    return colour
+
+
+def _has_black_ground(picture: Rgb) -> bool:
+    """Some scanners fill what they skip with black. That reaches the edge; a zeroed tile seldom."""
+    black = picture.max(axis=2) < BLACKEST_INK
+    return bool(np.concatenate([black[0], black[-1], black[:, 0], black[:, -1]]).mean() > 0.1)
+
+
+def _classify(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
+    """Haematoxylin and eosin both absorb green most. Shadows, dust and most pens do not."""
+    values = np.arange(256).clip(4)
+    red, green, blue = (
+        cv2.LUT(channel, np.log(white / values).astype(np.float32))
+        for channel, white in zip(cv2.split(pixels), glass, strict=True)
+    )
+    pink = green - (red + blue) / 2 - 0.06 * green.clip(0)
+    blue_pen = red > 1.25 * green + 0.05
+    red_pen = (green > 0.7) & (blue > 0.8 * green) & (red < 0.3 * green)
+    pink[blue_pen | red_pen] = 0
+    kinds = np.full(green.shape, GLASS, np.uint8)
+    kinds[green > PALEST_INK] = INK
+    if black_is_glass:
+        kinds[green > np.log(glass[1] / BLACKEST_INK)] = GLASS
+    kinds[(pink > FAINTEST_THREAD) & (green > 3 * FAINTEST_THREAD) & (green < PALEST_INK)] = THREAD
+    kinds[pink > FAINTEST_STAIN] = STAIN
+    return kinds
+
+
+def _solid(kinds: Array) -> Mask:
+    pixel_um2 = MASK_MPP**2
+    stained = without_specks(kinds == STAIN, 3)
+    if not stained.any():
+        return stained
+    # Fat and loose stroma are faint threads around white. Joined up, they are tissue too.
+    threads = without_specks(kinds >= THREAD, 6)
+    joined = _close(stained | threads, FAT_CELL_RADIUS_UM)
+    # Ink with tissue on both sides lies on tissue.
+    joined |= (kinds == INK) & _close(stained, WIDEST_STROKE_UM / 2)
+    _, pieces = cv2.connectedComponents(joined.view(np.uint8))
+    # The blurred rim of a pen stroke can look pink.
+    seeds = without_specks(stained & ~dilate(without_specks(kinds == INK, 50), 2), 3)
+    joined = np.isin(pieces, np.unique(pieces[seeds]))
+    joined = without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
+    if not joined.any():
+        return joined
+    return dilate(~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2), 1)
+
+
+def _close(mask: Mask, radius_um: float) -> Mask:
+    return ~dilate(~dilate(mask, radius_um / MASK_MPP), radius_um / MASK_MPP)

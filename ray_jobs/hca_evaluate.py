@@ -1,0 +1,75 @@
+"""`mucosa hca evaluate`"""
+
+import sys
+from collections import defaultdict
+from typing import get_args
+
+from mucosa.conf.schema import HcaEvaluate
+from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.assessment import ALL_LEVELS, assess
+from mucosa.libs.hca.model import load_model, unseen_by
+from mucosa.libs.hca.settings import Level, SearchSettings
+from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.searching import Searcher
+
+
+def run(config: HcaEvaluate) -> int:
+    entries, model = read_entries(config.data), load_model(config.model)
+    if held_out := held_out_patients(entries, []):
+        entries = [entry for entry in entries if entry.patient in held_out]
+    judges = {patient: unseen_by(model, patient) for patient in {each.patient for each in entries}}
+    variants = {ALL_LEVELS: SearchSettings()}
+    for level in get_args(Level) if config.levels_off else ():
+        variants[f"without {level.replace('_', ' ')}"] = SearchSettings(without=(level,))
+    left_out = other_stains(entries)
+    with (
+        open_output(config, (), (state_of(entries), model.identity)) as output,
+        start_workers(config.compute, entries) as workers,
+    ):
+        slides, problems = load_labels(entries, config, BOWEL, workers)
+        by_judge = defaultdict(list)
+        for slide in slides:
+            by_judge[judges[slide.entry.patient] or model.source].append(slide)
+        searcher = Searcher(workers, output.work, config.mpp)
+        verdicts = {
+            name: [
+                verdict
+                for source, own in by_judge.items()
+                for verdict in searcher.check(own, load_model(source, workers.device), settings)
+            ]
+            for name, settings in variants.items()
+        }
+        # Their cells count as missed.
+        unsearched = [
+            text for each in verdicts[ALL_LEVELS] for text in each.findings.survey.problems
+        ]
+        assessment = assess(verdicts, model.card.thresholds.likely)
+        seen = sorted(patient for patient, judge in judges.items() if judge is None)
+        if seen:
+            say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
+        for line in unsearched:
+            say(line)
+        for each in assessment.overall:
+            say(f"{each.group}: sensitivity {each.sensitivity}, specificity {each.specificity}")
+        summary = {
+            "model": {
+                "source": config.model,
+                "identity": model.identity,
+                "cautions": model.cautions,
+            },
+            "seen_in_training": seen,
+            "problems": problems + unsearched,
+            "left_out": left_out,
+            "assessment": assessment,
+        }
+        output.finish(summary, card=model.card)
+    return SOME_FAILED if problems or unsearched else ALL_DONE
+
+
+if __name__ == "__main__":
+    sys.exit(execute(HcaEvaluate, run, sys.argv[1:]))

@@ -1,0 +1,163 @@
+"""`mucosa hca search`"""
+
+import functools
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mucosa.conf.schema import HcaSearch
+from mucosa.libs.files import file_name_for, replacing, write_whole
+from mucosa.libs.hca.exports import draw_candidates, image_name, write_for_viewers
+from mucosa.libs.hca.findings import Survey
+from mucosa.libs.hca.model import Model, load_model
+from mucosa.libs.hca.pictures import LAYER_COLOURS
+from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
+from mucosa.libs.manifest import Entry, Specimen, by_specimen, read_entries
+from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.slides.discovery import PICTURES_MARKER
+from mucosa.libs.tables import csv_text
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import Workers, start_workers
+from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
+from mucosa.ray_jobs.runtime.output import Output, open_output
+from mucosa.ray_jobs.runtime.searching import Searched, Searcher
+
+RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers")
+CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
+CANDIDATE_COLUMNS = [
+    "case",
+    "specimen",
+    "slide",
+    "x",
+    "y",
+    "score",
+    "layer",
+    "type",
+    "recurs",
+    "image",
+]
+
+
+@dataclass(frozen=True)
+class _Reviewable:
+    result: SpecimenResult
+    candidates: pd.DataFrame
+    folder: str
+    failed: bool
+    # For the report; empty where it has no room for pictures.
+    pictures: dict[int, bytes]
+    layer_maps: dict[str, bytes]
+
+
+def run(config: HcaSearch) -> int:
+    entries, identity = read_entries(config.data), load_model(config.model).identity
+    left_out = other_stains(entries)
+    wanted = [entry for entry in entries if entry.is_h_and_e]
+    with (
+        open_output(config, RESULTS, (state_of(entries), identity)) as output,
+        start_workers(config.compute, wanted) as workers,
+    ):
+        model, started = load_model(config.model, workers.device), time.perf_counter()
+        done = Searcher(workers, output.work, config.mpp).search(wanted, model, config)
+        searched = dict(zip(wanted, done, strict=True))
+        write_whole(output.folder / "sets" / PICTURES_MARKER, "")
+        prepare = functools.partial(_prepare, config, output, workers, model, searched)
+        specimens = workers.each(
+            "Drawing the sets", prepare, list(enumerate(by_specimen(entries).items()))
+        )
+
+        _write_tables(output, specimens)
+        for result in (each.result for each in specimens):
+            score = (
+                "no candidate"
+                if result.top3_score is None
+                else f"top three {result.top3_score:.2f}"
+            )
+            say("\n  ".join([f"{result.specimen}: {result.status}, {score}", *result.reasons]))
+        summary = {
+            "model": {"source": config.model, "identity": identity, "cautions": model.cautions},
+            "specimens": [
+                {**each.result.model_dump(), "folder": f"sets/{each.folder}"} for each in specimens
+            ],
+            "left_out": left_out,
+            "slides": len(done),
+            "slides_reused": sum(each.reused for each in done),
+            "workers": {"kind": workers.kind, "count": workers.width, "device": workers.device},
+            "seconds": round(time.perf_counter() - started, 3),
+        }
+        output.finish(
+            summary,
+            card=model.card,
+            details=specimens,
+            colours=LAYER_COLOURS,
+            set_size=SET_SIZE,
+            without=config.without,
+        )
+    return SOME_FAILED if any(each.failed for each in specimens) else ALL_DONE
+
+
+def _prepare(
+    config: HcaSearch,
+    output: Output,
+    workers: Workers,
+    model: Model,
+    searched: Mapping[Entry, Searched],
+    item: tuple[int, tuple[Specimen, list[Entry]]],
+) -> _Reviewable:
+    position, (specimen, entries) = item
+    slides = {entry: searched[entry].load() for entry in entries if entry in searched}
+    ranked = rank({entry.name: found for entry, found in slides.items()})
+    ranked = ranked.assign(case=specimen.case, specimen=specimen.name, rank=ranked.index + 1)
+    likely, surveys = model.card.thresholds.likely, [found.survey for found in slides.values()]
+
+    def draw(entry: Entry, shown: pd.DataFrame) -> Mapping[int, bytes]:
+        work = functools.partial(draw_candidates, entry.file(config.mpp), slides[entry].survey)
+        return workers.spread(work, [shown])[0]
+
+    pictures: dict[int, bytes] = {}
+    for entry, found in slides.items():
+        own = ranked[ranked["slide"] == entry.name]
+        write_for_viewers(output.folder / "viewers", entry.name, found.survey, own, likely)
+        if len(shown := own[own["image"] > 0]):
+            drawn = attempt(entry, functools.partial(draw, entry, shown))
+            if isinstance(drawn, str):
+                # A candidate that no reader can see is as good as missed.
+                surveys.append(Survey(problems=[drawn]))
+            else:
+                pictures |= drawn
+    folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
+    for image, picture in pictures.items():
+        write_whole(output.folder / "sets" / folder / image_name(image), picture)
+
+    illustrated = position < MOST_ILLUSTRATED
+    shown_on = set(ranked["slide"][ranked["image"] > 0])
+    notable = [
+        (entry.name, found.survey.layer_map)
+        for entry, found in sorted(slides.items(), key=lambda each: not each[1].survey.problems)
+        if found.survey.layer_map
+        and (found.survey.problems or entry.name in shown_on or not shown_on)
+    ]
+    return _Reviewable(
+        result=judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely),
+        candidates=ranked[CANDIDATE_COLUMNS],
+        folder=folder,
+        failed=any(survey.problems for survey in surveys),
+        pictures=pictures if illustrated else {},
+        layer_maps=dict(notable[:6]) if illustrated else {},
+    )
+
+
+def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
+    with replacing(output.folder / "candidates.parquet") as scratch:
+        pd.concat([each.candidates for each in specimens]).to_parquet(scratch, index=False)
+    cases = pd.DataFrame([each.result.model_dump(mode="json") for each in specimens])
+    cases = cases[CASE_COLUMNS].assign(reasons=cases["reasons"].map(" | ".join))
+    write_whole(output.folder / "cases.csv", csv_text(cases.round(4)))
+
+
+if __name__ == "__main__":
+    sys.exit(execute(HcaSearch, run, sys.argv[1:]))

@@ -1,0 +1,130 @@
+"""`mucosa hca train`"""
+
+import itertools
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mucosa.conf.schema import HcaTrain
+from mucosa.libs.bundle import write_bundle
+from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import digest, locate
+from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.assessment import ALL_LEVELS, assess
+from mucosa.libs.hca.card import Card
+from mucosa.libs.hca.findings import Findings
+from mucosa.libs.hca.model import NET_FILES, Model, fold_folder, load_model
+from mucosa.libs.hca.settings import SearchSettings, TrainSettings
+from mucosa.libs.hca.training import train_model
+from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.libs.nets.lesson import Lesson
+from mucosa.libs.nets.spec import StoredNet
+from mucosa.libs.version import VERSION
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.searching import Searcher
+
+RESULTS = ("model.json", *NET_FILES, "folds")
+
+
+def run(config: HcaTrain) -> int:
+    entries = read_entries(config.data)
+    held_out = held_out_patients(entries, config.hold_out)
+    earlier = load_model(config.model) if config.model else None
+    tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
+    if earlier and (seen := sorted(filter(earlier.card.trained_on.includes, tested))):
+        raise InputError(f"{config.model} was trained on {seen[0]}, who can no longer be held out")
+    if earlier and earlier.source == str(locate(config.out)):
+        raise InputError("out= is the model to continue from; choose another folder")
+    left_out = other_stains(entries)
+    with (
+        open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
+        start_workers(config.compute, entries, need_ray=True) as workers,
+    ):
+        slides, problems = load_labels(entries, config, BOWEL, workers)
+        searcher = Searcher(workers, output.work, config.mpp)
+        patients = sorted({slide.entry.patient for slide in slides} - held_out)
+        if config.leave_one_out and len(patients) < 2:
+            raise InputError("leave_one_out=true needs at least two patients")
+
+        def train_without(excluded: set[str], bundle: Path) -> tuple[Card, dict[str, StoredNet]]:
+            chosen = [slide for slide in slides if slide.entry.patient not in excluded]
+            card, nets = _train(chosen, config, earlier, searcher)
+            write_bundle(bundle, card, nets)
+            return card, nets
+
+        final = output.work / "final"
+        card, nets = train_without(held_out, final)
+        judges = dict.fromkeys(sorted(held_out), final)
+        for patient in patients if config.leave_one_out else ():
+            say(f"Leaving out {patient}")
+            judges[patient] = fold_folder(output.folder, patient)
+            train_without(held_out | {patient}, judges[patient])
+
+        verdicts = [
+            verdict
+            for patient, bundle in judges.items()
+            for verdict in searcher.check(
+                [slide for slide in slides if slide.entry.patient == patient],
+                load_model(bundle, workers.device),
+                SearchSettings(),
+            )
+        ]
+        assessment = assess({ALL_LEVELS: verdicts}, card.thresholds.likely) if verdicts else None
+        card = card.model_copy(update={"held_out": assessment.overall if assessment else []})
+        write_bundle(output.folder, card, nets)
+        model = load_model(output.folder)
+        for caution in model.cautions:
+            say(caution)
+        summary = {
+            "model": {"source": config.out, "identity": model.identity, "cautions": model.cautions},
+            "card": card,
+            "problems": problems,
+            "left_out": left_out,
+            "assessment": assessment,
+        }
+        output.finish(summary, specs=model.specs)
+    return SOME_FAILED if problems else ALL_DONE
+
+
+def _train(
+    slides: Sequence[LabelledSlide], config: HcaTrain, earlier: Model | None, searcher: Searcher
+) -> tuple[Card, dict[str, StoredNet]]:
+    # Ray Train is slow to import, and a mistake in the manifest should not have to wait for it.
+    from mucosa.ray_jobs.runtime.train_loop import fit
+
+    recipe = config.model_dump(
+        include={*TrainSettings.model_fields, "classes", "mpp"} - {"description"}
+    )
+    state = state_of([slide.entry for slide in slides])
+    folder = (
+        searcher.work / "training" / digest(VERSION, recipe, state, earlier and earlier.identity)
+    )
+    stages = itertools.count(1)
+
+    def fit_stage(lessons: Mapping[str, Lesson]) -> None:
+        fit(lessons, folder / f"stage-{next(stages)}", config.seed, searcher.workers)
+
+    def search(
+        chosen: Sequence[LabelledSlide], bundle: Path, settings: SearchSettings
+    ) -> list[Findings]:
+        model = load_model(bundle, searcher.workers.device)
+        found = [
+            each.load()
+            for each in searcher.search([each.entry for each in chosen], model, settings)
+        ]
+        if failed := [
+            each.survey.problems[0] for each in found if not each.survey.funnel.positions
+        ]:
+            raise InputError(failed[0])
+        return found
+
+    return train_model(slides, config, earlier, folder, fit_stage, search)
+
+
+if __name__ == "__main__":
+    sys.exit(execute(HcaTrain, run, sys.argv[1:]))

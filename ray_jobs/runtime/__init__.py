@@ -1,0 +1,1 @@
+"""What the jobs share: configs, Ray start-up, the fan-out, the output folder, the Train loop."""

@@ -1,0 +1,113 @@
+"""Composes a job's config with Hydra, and checks it against the job's schema."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, get_origin
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import MISSING, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from mucosa.conf.schema import JOBS, Job
+from mucosa.libs.errors import InputError
+
+Config = TypeVar("Config", bound=Job)
+GROUPS = {"compute"}
+
+
+def job_name(schema: type[Job]) -> str:
+    return next(name for name, each in JOBS.items() if each is schema)
+
+
+def load_config(schema: type[Config], arguments: Sequence[str]) -> Config:
+    fields = dict(_keys(schema))
+    overrides: list[str] = []
+    texts: dict[str, object] = {}
+    for argument in arguments:
+        key, equals, value = argument.partition("=")
+        if not equals:
+            raise InputError(f"'{argument}' is not key=value; put quotes around a path with spaces")
+        if key not in fields.keys() | GROUPS:
+            close = difflib.get_close_matches(key, fields, 1)
+            hint = f"did you mean {close[0]}=?" if close else "--help lists them"
+            raise InputError(f"there is no key '{key}'; {hint}")
+        kind = fields[key].annotation if key in fields else None
+        # Text bypasses Hydra's grammar, which would trip on `slide (2).svs` or read 007 as 7.
+        if kind in (str, str | None):
+            texts[key] = value
+        elif get_origin(kind) in (dict, list, tuple):
+            texts[key] = _collection(key, value)
+        else:
+            overrides.append(argument)
+    values = _compose(schema, overrides)
+    for key, text in texts.items():
+        _holder(values, key)[key.rpartition(".")[2]] = text
+    if missing := [f"{key}=" for key, value in values.items() if value == MISSING]:
+        raise InputError(f"give {' and '.join(missing)}, as in: {_example(schema)}")
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise InputError("; ".join(faults)) from error
+
+
+def help_text(schema: type[Job]) -> str:
+    values, lines = _compose(schema, []), []
+    first = ("data", "model", "out")
+    for key, field in sorted(
+        _keys(schema), key=lambda item: ("." in item[0], item[0] not in first)
+    ):
+        default = _holder(values, key)[key.rpartition(".")[2]]
+        note = {MISSING: " (required)", "None": ""}.get(str(default), f" [{default}]")
+        lines.append(f"  {key:25}{field.description}{note if default not in ([], {}) else ''}")
+    return "\n".join([f"{schema.__doc__}\n", *lines, f"\nexample: {_example(schema)}"])
+
+
+def _example(schema: type[Job]) -> str:
+    return f"mucosa {job_name(schema).replace('_', ' ')} {schema.example}"
+
+
+def _collection(key: str, text: str) -> object:
+    try:
+        value = yaml.load(text, yaml.BaseLoader)  # every scalar stays text
+    except yaml.YAMLError as error:
+        raise InputError(f"{key}={text} is neither [a, b] nor {{a: b}}") from error
+    return [value] if isinstance(value, str) else value
+
+
+def _compose(schema: type[Job], overrides: list[str]) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    for key, field in _keys(schema):
+        if not field.is_required():
+            _holder(defaults, key)[key.rpartition(".")[2]] = field.default
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            defaults[name] = field.default
+    ConfigStore.instance().store("schema", to_jsonable_python(defaults))
+    try:
+        with initialize_config_module("mucosa.conf", version_base="1.3"):
+            values: Any = OmegaConf.to_container(compose(job_name(schema), overrides), resolve=True)
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(" ".join(str(error).split("\n\nConfig search")[0].split())) from error
+    return dict(values)
+
+
+def _keys(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in schema.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _holder(values: dict[str, Any], key: str) -> dict[str, Any]:
+    """The mapping that holds the last part of a dotted key."""
+    for group in key.split(".")[:-1]:
+        values = values.setdefault(group, {})
+    return values

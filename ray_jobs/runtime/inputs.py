@@ -1,0 +1,66 @@
+"""The slides of a job, and their labels, with what is wrong with each."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mucosa.conf.schema import AnnotatedJob
+from mucosa.libs.cells.labels import LabelledSlide, Vocabulary, read_labels
+from mucosa.libs.errors import InputError, explain
+from mucosa.libs.files import digest, fingerprint
+from mucosa.libs.manifest import Entry
+from mucosa.libs.parallel import Result
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import Workers
+
+
+def attempt(entry: Entry, work: Callable[[], Result]) -> Result | str:
+    """The result, or why there is none. No one slide stops a job."""
+    try:
+        return work()
+    except Exception as error:
+        return explain(error, entry.name)
+
+
+def state_of(entries: Sequence[Entry]) -> str:
+    """Changes when any row, slide or annotation file does."""
+
+    def files(entry: Entry) -> object:
+        return entry.file(None), entry.annotations and fingerprint(entry.annotations)
+
+    return digest(entries, *(attempt(entry, partial(files, entry)) for entry in entries))
+
+
+def other_stains(entries: Sequence[Entry]) -> list[str]:
+    notes = [
+        f"{each.name} is left out: its stain is {each.stain}"
+        for each in entries
+        if not each.is_h_and_e
+    ]
+    for note in notes:
+        say(note)
+    return notes
+
+
+def load_labels(
+    entries: Sequence[Entry], config: AnnotatedJob, vocabulary: Vocabulary, workers: Workers
+) -> tuple[list[LabelledSlide], list[str]]:
+    """The slides whose labels are sound, and the problems of the others."""
+    known = {name.casefold() for name in vocabulary.classes}
+    if unknown := [name for name in config.classes.values() if name.casefold() not in known]:
+        raise InputError(
+            f"classes= names '{unknown[0]}'; use one of {', '.join(vocabulary.classes)}"
+        )
+    read = partial(
+        read_labels, fallback_mpp=config.mpp, vocabulary=vocabulary, renames=config.classes
+    )
+
+    def lead(entry: Entry) -> LabelledSlide | str:
+        return attempt(entry, lambda: workers.spread(read, [entry])[0])
+
+    results = workers.each("Reading labels", lead, [each for each in entries if each.is_h_and_e])
+    problems = [each for each in results if isinstance(each, str)]
+    for problem in problems:
+        say(problem)
+    if len(problems) == len(results):
+        raise InputError("no slide has labels that can be used")
+    return [each for each in results if not isinstance(each, str)], problems

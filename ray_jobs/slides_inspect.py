@@ -1,0 +1,87 @@
+"""`mucosa slides inspect`"""
+
+import os
+import sys
+import uuid
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from mucosa.conf.schema import SlidesInspect
+from mucosa.libs import tables
+from mucosa.libs.files import write_whole
+from mucosa.libs.manifest import Entry, read_entries
+from mucosa.libs.name_pattern import compile_pattern
+from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.slides.preflight import Preflight, inspect
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import attempt, other_stains
+from mucosa.ray_jobs.runtime.output import open_output
+
+
+def run(config: SlidesInspect) -> int:
+    entries = read_entries(config.data)
+    pattern = compile_pattern(config.pattern) if config.pattern else None
+    drafts = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
+    left_out = other_stains(entries)
+    wanted = [entry for entry in entries if entry.is_h_and_e]
+    # People edit the draft in place, so no run counts as a repeat that may replace it.
+    with (
+        open_output(config, ["manifest.csv"] if drafts else [], uuid.uuid4()) as output,
+        start_workers(config.compute, wanted) as workers,
+    ):
+
+        def lead(item: tuple[int, Entry]) -> Preflight:
+            position, entry = item
+            work = partial(inspect, every_tile=config.every_tile)
+            found = attempt(entry, lambda: workers.spread(work, [entry.file(config.mpp)])[0])
+            report = Preflight(problems=[found]) if isinstance(found, str) else found
+            if pattern and not pattern.fullmatch(entry.name):
+                report.problems.append(f"{entry.name} does not match {config.pattern}")
+            if position >= 4 * MOST_ILLUSTRATED and not report.problems:
+                report.preview = b""
+            return report
+
+        reports = dict(
+            zip(wanted, workers.each("Inspecting", lead, list(enumerate(wanted))), strict=True)
+        )
+        for entry, report in reports.items():
+            facts = (
+                f"{report.format}, {report.width} × {report.height} px"
+                if report.format
+                else "unreadable"
+            )
+            scale = f", {report.mpp:.4g} µm/px" if report.mpp else ""
+            tissue = f", {report.tissue_mm2:.1f} mm² of tissue" if report.tissue_mm2 else ""
+            say("\n  ".join([f"{entry.name}: {facts}{scale}{tissue}", *report.problems]))
+        if drafts:
+            rows = [
+                {
+                    "path": _seen_from(output.folder, entry),
+                    **(
+                        found.groupdict()
+                        if pattern and (found := pattern.fullmatch(entry.name))
+                        else {}
+                    ),
+                    "mpp": report.mpp,
+                }
+                for entry, report in reports.items()
+            ]
+            write_whole(output.folder / "manifest.csv", tables.csv_text(pd.DataFrame(rows)))
+        slides = {entry.name: report for entry, report in reports.items()}
+        output.finish({"slides": slides, "left_out": left_out})
+    return SOME_FAILED if any(report.problems for report in reports.values()) else ALL_DONE
+
+
+def _seen_from(folder: Path, entry: Entry) -> str:
+    is_local = isinstance(entry.path, Path)
+    return (
+        Path(os.path.relpath(str(entry.path), folder)).as_posix() if is_local else str(entry.path)
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(execute(SlidesInspect, run, sys.argv[1:]))

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from mucosa.libs.hca.model import load_model
+from tests.helpers import run_command
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("MUCOSA_DATA", default)).resolve()
+    if not folder.is_dir():
+        pytest.skip("there are no real slides here; set MUCOSA_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """One run of `mucosa demo`, whose cohort and model many tests use."""
+    out = tmp_path_factory.mktemp("demo")
+    done = run_command("demo", f"out={out}")
+    assert done.returncode == 0, done.stderr
+    return out
+
+
+@pytest.fixture(scope="session")
+def cohort(demo):
+    return demo / "cohort-0"
+
+
+@pytest.fixture(scope="session")
+def cartoon_model(demo):
+    return load_model(demo / "train")

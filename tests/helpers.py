@@ -1,0 +1,64 @@
+"""Generated slides, and ways to damage them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+
+from mucosa.libs.annotations import geojson_text
+from mucosa.libs.manifest import Entry, Specimen
+from mucosa.ray_jobs.cli import main
+
+COMMAND = str(Path(sys.executable).with_name("mucosa"))
+GLASS = 243
+
+
+def run_command(*words, **options):
+    return subprocess.run([COMMAND, *words], capture_output=True, text=True, **options)
+
+
+def run_job(command, out, **keys):
+    """The exit status and summary of a command run in this process."""
+    status = main([*command.split(), f"out={out}", *(f"{k}={v}" for k, v in keys.items())])
+    summary = Path(out, "summary.json")
+    return status, json.loads(summary.read_text()) if summary.exists() else None
+
+
+def tissue(height=600, width=800, seed=0, grain=2.0):
+    """Pink and purple mottling."""
+    rng = np.random.default_rng(seed)
+    noise = cv2.GaussianBlur(rng.normal(size=(height, width)), (0, 0), grain)
+    amount = np.clip(0.5 + 0.2 * noise / noise.std(), 0, 1)[..., None]
+    return ((1 - amount) * (240, 175, 210) + amount * (130, 70, 160)).astype(np.uint8)
+
+
+def write_tiff(path, pixels, mpp=0.5, **options):
+    scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "CENTIMETER"} if mpp else {}
+    tifffile.imwrite(path, pixels, **{"metadata": None, **scale, **options})
+    return path
+
+
+def spoil_tile(path, x, y, how="zeroed", level=0):
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages[level]
+        index = y // page.tilelength * page.chunked[1] + x // page.tilewidth
+        start, size = page.dataoffsets[index], page.databytecounts[index]
+    first, last = {"zeroed": (0, 3), "cut short": (2, 3), "holed": (1, 2)}[how]
+    with Path(path).open("r+b") as file:
+        file.seek(start + size * first // 3)
+        file.write(bytes(size * last // 3 - size * first // 3))
+
+
+def difference(first, second):
+    return np.abs(first.astype(int) - second).mean()
+
+
+def annotated(path, shapes, **fields):
+    annotations = path.with_suffix(".geojson")
+    annotations.write_text(geojson_text(shapes))
+    fields = {"patient": "p", "specimen": Specimen("c", "s"), **fields}
+    return Entry(path.name, path, annotations=annotations, **fields)

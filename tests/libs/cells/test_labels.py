@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import shapely
+
+from mucosa.libs.annotations import Shape
+from mucosa.libs.cells.crops import Spots, draw_crop
+from mucosa.libs.cells.holdout import hold_out
+from mucosa.libs.cells.labels import covers, read_labels
+from mucosa.libs.errors import InputError
+from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.slides.write import write_slide
+from tests.helpers import annotated, spoil_tile, tissue, write_tiff
+
+CELL = Shape("Ganglion cell", shapely.Point(100, 200))
+AREA = Shape("Area of interest", shapely.box(-50, 0, 400, 400))
+
+
+def labels_of(tmp_path, shapes, renames=None, pixels=None, **fields):
+    path = write_tiff(tmp_path / "a.tif", tissue() if pixels is None else pixels)
+    return read_labels(annotated(path, shapes, **fields), None, BOWEL, renames or {})
+
+
+def test_points_outlines_and_areas_come_out_in_microns(tmp_path):
+    shapes = [
+        CELL,
+        AREA,
+        Shape("GC", shapely.Point(300, 100).buffer(20)),
+        Shape("immature ganglion cell", shapely.MultiPoint([(10, 10), (50, 10)])),
+        Shape("Negative area", shapely.box(600, 0, 800, 100)),
+        Shape("Mucosa", shapely.box(0, 500, 800, 600)),
+        Shape("Nerve", shapely.box(5000, 0, 6000, 9)),
+    ]
+    labels = labels_of(tmp_path, shapes, {"gc": "Ganglion cell", "Nerve": "Ignore"})
+    np.testing.assert_allclose(labels.cells, [(50, 100), (150, 50), (5, 5), (25, 5)])
+    assert labels.cell_classes.tolist() == ["Ganglion cell"] * 2 + ["Immature ganglion cell"] * 2
+    assert labels.marked.area == 200 * 200 + 100 * 50
+    assert labels.known.area == labels.marked.area + 400 * 50
+
+
+def test_a_complete_slide_is_marked_everywhere(tmp_path):
+    assert labels_of(tmp_path, [CELL], complete=True).marked.area == 400 * 300
+
+
+@pytest.mark.parametrize(
+    ("shapes", "cause"),
+    [
+        ([], "holds no annotations"),
+        ([AREA, Shape("Ganglion cells", CELL.geometry)], "no known class: 'Ganglion cells'"),
+        ([Shape("", CELL.geometry)], "unclassified"),
+        ([Shape("Ganglion cell", shapely.Point(900, 5))], r"x=900, y=5, outside a\.tif"),
+        ([Shape("Ganglion cell", shapely.box(0, 0, 400, 400))], "mark each cell"),
+        ([CELL, Shape("Negative area", AREA.geometry)], "inside a negative area"),
+    ],
+)
+def test_labels_that_would_teach_something_untrue_are_refused(tmp_path, shapes, cause):
+    with pytest.raises(InputError, match=rf"a\.geojson .*{cause}"):
+        labels_of(tmp_path, shapes)
+
+
+def test_damage_under_the_labels_is_found_before_training(tmp_path):
+    write_slide(path := tmp_path / "a.tif", tissue(), 0.5)
+    spoil_tile(path, 0, 0)
+    with pytest.raises(InputError, match="damaged tile"):
+        read_labels(annotated(path, [CELL, AREA]), None, BOWEL, {})
+
+
+def test_a_turned_and_zoomed_crop_knows_where_its_outputs_lie(tmp_path):
+    pixels = tissue()
+    pixels[192:208, 92:108] = 0
+    labels, rng = labels_of(tmp_path, [CELL], pixels=pixels), np.random.default_rng(0)
+    spec = NetSpec(backbone="", classes=("cell",), mpp=1, stride_px=1)
+    for _ in range(20):
+        crop = draw_crop(Spots([labels], [labels.cells]), spec, 64, 0.3, rng)
+        assert crop.outputs_um[crop.pixels[..., 0] < 70].mean(0) == pytest.approx(
+            (50, 100), abs=0.4
+        )
+
+
+def test_calibration_gets_its_share_and_nothing_that_training_gets(tmp_path):
+    cells = np.random.default_rng(0).uniform(0, 4000, (100, 2))
+    shapes = [Shape("Ganglion cell", shapely.MultiPoint(cells))]
+    labels = labels_of(tmp_path, shapes, pixels=np.tile(tissue(500, 500), (8, 8, 1)), complete=True)
+    (training,), (spared,) = hold_out([labels], 0.2, seed=0)
+    assert len(training.cells) + len(spared.cells) == 100
+    assert 15 <= len(spared.cells) <= 30
+    assert (training.known & spared.known).area == 0
+    assert not covers(training.known, spared.cells).any()

@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+from mucosa.libs.annotations import Shape
+from mucosa.libs.cells.labels import read_labels
+from mucosa.libs.cells.peaks import sigmoid
+from mucosa.libs.hca.anatomy import BOWEL, GANGLION, IMMATURE
+from mucosa.libs.hca.calibration import calibrate
+from mucosa.libs.hca.context import ContextModel, neighbour_support
+from mucosa.libs.hca.evaluation import breakdown, figures, specimen_ranks
+from mucosa.libs.hca.findings import Findings, Survey
+from mucosa.libs.hca.verdicts import check
+from tests.helpers import annotated, tissue, write_tiff
+
+# On the centres of 25 µm windows, so that each point takes exactly one from the negatives.
+SHAPES = [
+    Shape("Area of interest", shapely.box(0, 0, 1000, 1000)),
+    Shape("Mucosa", shapely.box(0, 900, 1000, 1000)),
+    Shape(GANGLION, shapely.MultiPoint([(112.5, 112.5), (312.5, 112.5), (512.5, 112.5)])),
+    Shape(IMMATURE, shapely.Point(712.5, 112.5)),
+    Shape("Uncertain", shapely.Point(112.5, 512.5)),
+]
+CANDIDATES = [
+    (1100, 100, 0.99),  # outside the area: unknown
+    (115, 510, 0.95),  # on the uncertain point: ignored
+    (500, 950, 0.9),  # false, in the mucosa
+    (120, 112, 0.8),  # true
+    (300, 700, 0.7),  # false
+    (712, 112, 0.6),  # true, immature
+    (332, 112, 0.55),  # false: 19 µm off
+    (512, 112, 0.2),  # true
+]
+
+
+@pytest.fixture
+def verdicts(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", tissue(1000, 1200), 1)
+    table = pd.DataFrame(CANDIDATES, columns=["x", "y", "score"], dtype=float)
+    found = Findings(Survey(), table.assign(layer="Submucosa", type=GANGLION, section=1))
+    return check(read_labels(annotated(path, SHAPES), None, BOWEL, {}), found)
+
+
+def counts(proportion):
+    return proportion.count, proportion.total
+
+
+def test_figures_of_a_worked_example(verdicts):
+    result = figures("all", [verdicts], likely=0.5)
+    assert result.area_mm2 == 1
+    assert counts(result.sensitivity) == (2, 4)
+    assert counts(result.specificity) == (1592, 1595)
+    assert counts(result.sensitivity_at_99_specificity) == (3, 4)
+    assert counts(result.sensitivity_at_2_per_mm2) == (2, 4)
+    assert result.average_precision == (1 / 2 + 2 / 4 + 3 / 6) / 4
+    assert [result.specimens_in_first_set.count, result.specimens_in_3_sets.count] == [0, 1]
+
+
+def test_ranks_count_everything_that_a_reader_would_see(verdicts):
+    (specimen,) = specimen_ranks([verdicts])
+    assert (specimen.first_true_rank, specimen.first_true_set, specimen.shown_from_mucosa) == (
+        4,
+        2,
+        1,
+    )
+
+
+def test_the_cells_of_a_failed_slide_are_missed(verdicts):
+    failed = check(verdicts.slide, Findings.failed("unreadable"))
+    assert counts(figures("all", [failed], 0.5).sensitivity_at_99_specificity) == (0, 4)
+
+
+def test_groups(verdicts):
+    entry = replace(verdicts.slide.entry, name="b", patient="q", scanner="UFS", age="3 weeks")
+    infant = replace(verdicts, slide=replace(verdicts.slide, entry=entry))
+    rows = {
+        each.group: counts(each.sensitivity)
+        for each in breakdown("slides", [verdicts, infant], 0.5)
+    }
+    assert rows["slides, patient q"] == rows["slides, scanner UFS"] == (2, 4)
+    assert rows["slides, age under 1 month"] == (2, 4)
+    assert (rows[f"slides, {IMMATURE}"], rows[f"slides, {GANGLION}"]) == ((2, 2), (2, 6))
+
+
+def test_calibration_recovers_the_true_odds(verdicts):
+    rng, names = np.random.default_rng(0), list(ContextModel().weights)
+    evidence = pd.DataFrame(0.0, range(5000), names).assign(look=rng.normal(-1, 1, 5000))
+    truth = sigmoid(1.5 * evidence["look"].to_numpy() - 1)
+    true = rng.random(5000) < truth
+    held_out = replace(
+        verdicts,
+        findings=Findings(Survey(), evidence),
+        candidates=pd.DataFrame({"true": true, "false": ~true}),
+    )
+    model = calibrate([held_out])
+    assert model.calibrated
+    assert np.abs(model.scores(evidence) - truth).max() < 0.06
+    assert not calibrate([verdicts]).calibrated
+
+
+def test_a_candidate_is_supported_by_its_neighbours_and_not_by_itself():
+    points = np.array([[0.0, 0], [60, 0], [0, 300]])
+    assert neighbour_support(points, np.array([0.0, -9, 9])).tolist() == [0, 0.5, 0]

@@ -1,0 +1,30 @@
+import numpy as np
+
+from mucosa.libs.cells.layers import Layers
+from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.hca.wall import settle_loose_tissue
+from mucosa.libs.slides.raster import Raster
+
+
+def settled(*bands):
+    """A wall that the net is sure of, from bands of (layer, thickness in 16 µm rows)."""
+    rows = np.concatenate([[BOWEL.layers.index(name)] * thickness for name, thickness in bands])
+    beliefs = np.repeat(255 * np.eye(4, dtype=np.uint8)[rows][:, None], 100, axis=1)
+    sections = Raster(np.ones(beliefs.shape[:2], np.int32), 16)
+    layers = Layers(BOWEL.layers, sections.like(sections.values > 0), beliefs)
+    layers = settle_loose_tissue(layers, sections)
+    return layers, layers.surely(BOWEL.target_free_layers, 0.9, 96)[:, 50]
+
+
+def test_submucosa_taken_for_serosa_is_searched():
+    layers, dropped = settled(
+        (MUCOSA, 40), (MUSCULARIS, 6), (SEROSA, 60), (MUSCULARIS, 40), (SEROSA, 40)
+    )
+    assert layers.mask(SUBMUCOSA)[46:106].all()
+    assert np.flatnonzero(dropped).tolist() == [*range(34), *range(152, 186)]
+
+
+def test_loose_tissue_alone_is_neither_dropped_nor_counted_as_submucosa():
+    layers, dropped = settled((SEROSA, 100))
+    assert not dropped.any()
+    assert not layers.mask(SUBMUCOSA).any()

@@ -1,0 +1,34 @@
+import cv2
+import numpy as np
+import pytest
+
+from mucosa.libs.slides import open_slide
+from mucosa.libs.slides.sections import align, sections_of
+from mucosa.libs.slides.tissue import find_tissue
+from tests.helpers import GLASS, tissue, write_tiff
+
+
+def piece(seed):
+    pixels = np.full((500, 500, 3), GLASS, np.uint8)
+    outline = cv2.ellipse(np.zeros((500, 500), np.uint8), (250, 250), (190, 130), 0, 0, 360, 1, -1)
+    return cv2.copyTo(tissue(500, 500, seed, grain=7), outline, pixels)
+
+
+def sections_in(tmp_path, *pieces):
+    found = find_tissue(open_slide(write_tiff(tmp_path / "a.tif", np.vstack(pieces), 8)))
+    return sections_of(found, {1, 2})
+
+
+@pytest.mark.parametrize("degrees", [0, 37, 184])
+def test_a_turned_section_is_laid_on_the_first(tmp_path, degrees):
+    turn = cv2.getRotationMatrix2D((240, 255), degrees, 1)
+    next_cut = cv2.addWeighted(piece(0), 0.75, piece(1), 0.25, 0)
+    turned = cv2.warpAffine(next_cut, turn, (500, 500), borderValue=(GLASS,) * 3)
+    first, second = sections_in(tmp_path, piece(0), turned)
+    spot = np.array([380, 290])
+    seen_again = (turn @ (*spot, 1) + (0, 500)) * 8
+    assert (align(second, first) @ (*seen_again, 1))[:2] == pytest.approx(spot * 8, abs=30)
+
+
+def test_other_tissue_of_the_same_shape_is_not_aligned(tmp_path):
+    assert align(*sections_in(tmp_path, piece(0), piece(1))) is None

@@ -1,0 +1,120 @@
+import pandas as pd
+import pytest
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import Entry, held_out_patients, read_entries
+from mucosa.libs.name_pattern import compile_pattern
+from mucosa.libs.tables import csv_text, read_table
+
+CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,NA,\n"
+
+
+def entries_of(tmp_path, text, name="m.csv"):
+    (tmp_path / name).write_bytes(text.encode())
+    return read_entries(str(tmp_path / name))
+
+
+def assert_clean(entries, folder):
+    assert [(each.path, each.patient, each.specimen, each.mpp) for each in entries] == [
+        (folder / "scans/a.svs", "007", ("007", "007"), 0.25),
+        (folder / "scans/b.svs", "NA", ("NA", "NA"), None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace("0.25", "0,25"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , ").replace("path", "Path"),
+        "Cohort, January\n\n" + CLEAN + ",,\n\n",
+        CLEAN.replace("/", "\\"),
+    ],
+)
+def test_a_manifest_as_people_save_it(tmp_path, text):
+    assert_clean(entries_of(tmp_path, text), tmp_path)
+
+
+@pytest.mark.parametrize(("name", "write"), [("m.xlsx", "to_excel"), ("m.parquet", "to_parquet")])
+def test_other_formats(tmp_path, name, write):
+    table = {"path": ["scans/a.svs", "scans/b.svs"], "patient": ["007", "NA"], "mpp": [0.25, None]}
+    getattr(pd.DataFrame(table), write)(tmp_path / name, index=False)
+    assert_clean(read_entries(str(tmp_path / name)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("file\na.svs", "no column named 'path'"),
+        ("path\n", "no slides"),
+        ("path,mpp\na.svs,fine", "row 2: mpp is 'fine'"),
+        ("path,mpp\na.svs,0,25", "row 2: there are more cells than columns"),
+        ("path,mpp,mpp\na.svs,1,2", "'mpp' twice"),
+        ("path\na.svs\n./a.svs", "lists a.svs 2 times"),
+        ("path,patient\na.svs,1\nb.svs,", "row 3: the patient is empty"),
+        ("path,case,specimen\na.svs,1,A\nb.svs,1,", "row 3: the specimen is empty"),
+        ("path,patient\n,1", "row 2: the path is empty"),
+        ("path,patient,case\na.svs,1,A\nb.svs,2,A", "case A to patients 1 and 2"),
+        ("path,patient\na.svs,p1\nb.svs,P1", "both 'P1' and 'p1'"),
+        ("path,complete\na.svs,mostly", "write yes or no"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        entries_of(tmp_path, text)
+
+
+def test_files_without_a_manifest_stand_alone(tmp_path):
+    for name in ("x/a.svs", "y/a.svs"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    assert [each.specimen.name for each in read_entries(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
+
+
+def test_stains(tmp_path):
+    stains = [
+        "H&E",
+        "he",
+        "H & E",
+        "Haematoxylin and eosin",
+        "H&E frozen",
+        "HE level 2",
+        "Calretinin",
+        "AChE",
+        "HER2",
+    ]
+    rows = "".join(f"{index}.svs,{stain}\n" for index, stain in enumerate(stains))
+    assert [each.is_h_and_e for each in entries_of(tmp_path, "path,stain\n" + rows)] == [
+        True
+    ] * 6 + [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("age", "years"), [("34", 34), ("0,5", 0.5), ("6 months", 0.5), ("", None), ("adult", None)]
+)
+def test_ages(tmp_path, age, years):
+    assert Entry("a", tmp_path, "p", ("c", "s"), age=age).age_years == years
+
+
+def test_splits_are_by_patient(tmp_path):
+    text = "path,patient,split\na.svs,1,train\nb.svs,2,Test\nc.svs,3,train\n"
+    assert held_out_patients(entries_of(tmp_path, text), ["3"]) == {"2", "3"}
+    with pytest.raises(InputError, match="patient 2 is in two splits"):
+        held_out_patients(entries_of(tmp_path, text + "d.svs,2,train"), [])
+
+
+def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
+    names = ["=1+1", "-a", "@b", "'=c", "plain"]
+    (path := tmp_path / "t.csv").write_text(csv_text(pd.DataFrame({"path": names, "n": -1})))
+    assert path.read_text().splitlines()[1:3] == ["'=1+1,-1", "'-a,-1"]
+    assert [row["path"] for row in read_table(path, "path").values()] == names
+
+
+def test_name_patterns():
+    found = compile_pattern("{patient}_{specimen}_*").fullmatch("2024/P.7_margin_3 (2).svs")
+    assert found.groupdict() == {"patient": "P.7", "specimen": "margin"}
+    assert compile_pattern("{case}/{specimen}").fullmatch("c1/a.ome.tif")["specimen"] == "a"
+    with pytest.raises(InputError, match="must name some of"):
+        compile_pattern("{colour}")

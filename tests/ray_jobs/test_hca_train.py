@@ -1,0 +1,125 @@
+import json
+import shutil
+import subprocess
+import time
+
+import psutil
+import pytest
+import shapely
+
+from mucosa.libs.annotations import Shape, asap_text, read_annotations
+from mucosa.libs.hca.anatomy import GANGLION, IMMATURE
+from mucosa.libs.hca.model import load_model, unseen_by
+from tests.helpers import COMMAND, run_command, run_job
+
+
+def summary_of(out):
+    return json.loads((out / "summary.json").read_text())
+
+
+def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model):
+    card = cartoon_model.card
+    assert card.trained_on.cells == {GANGLION: 80}
+    assert [card.trained_on.includes(name) for name in ("train-1", "few-cells")] == [True, False]
+    assert card.context.calibrated
+    assert (card.held_out[0].sensitivity.count, card.held_out[0].sensitivity.total) == (4, 4)
+    assert "simulated" in (demo / "train/report.html").read_text()
+
+
+def test_evaluation_switches_each_level_off(demo):
+    summary = summary_of(demo / "evaluate")
+    assert summary["seen_in_training"] == []
+    assert len(summary["assessment"]["levels_off"]) == 4
+    ranks = [each["first_true_rank"] for each in summary["assessment"]["specimens"]["slides"]]
+    assert ranks == [1, None]
+
+
+def test_evaluating_on_training_patients_says_so(demo, cohort, tmp_path):
+    (tmp_path / "m.csv").write_text(
+        f"path,patient,annotations\n{cohort}/train-1.tif,train-1,{cohort}/train-1.geojson"
+    )
+    _, summary = run_job(
+        "hca evaluate",
+        tmp_path / "out",
+        data=tmp_path / "m.csv",
+        model=demo / "train",
+        levels_off=False,
+    )
+    assert summary["seen_in_training"] == ["train-1"]
+    assert "no test of it" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"hold_out": "nobody"}, "not in the manifest"),
+        ({"leave_one_out": True}, "was trained on train-1"),
+    ],
+)
+def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys, cause):
+    assert (
+        run_job("hca train", tmp_path, data=cohort / "manifest.csv", model=demo / "train", **keys)[
+            0
+        ]
+        == 2
+    )
+    assert cause in capsys.readouterr().err
+
+
+def test_a_labs_own_material(demo, cohort, tmp_path):
+    """ASAP outlines without layers, a new class and a bad file, through a kill and a resume."""
+    rows = ["path,patient,annotations,complete,age"]
+    for patient, source in [("a", "train-1"), ("b", "train-2"), ("c", "few-cells")]:
+        cells = [
+            each
+            for each in read_annotations(cohort / f"{source}.geojson")
+            if each.label == GANGLION
+        ]
+        shapes = [
+            Shape("GC" if n % 4 else IMMATURE, each.geometry.buffer(12))
+            for n, each in enumerate(cells)
+        ]
+        if patient == "c":
+            shapes.append(Shape("GC", shapely.Point(99_999, 0)))
+        (tmp_path / f"{patient}.xml").write_text(asap_text(shapes))
+        shutil.copy(cohort / f"{source}.tif", tmp_path / f"{patient}.tif")
+        rows.append(f"{patient}.tif,{patient},{patient}.xml,yes,2 months")
+    (tmp_path / "m.csv").write_text("\n".join(rows))
+    out = tmp_path / "out"
+    words = [
+        *("hca", "train", f"data={tmp_path / 'm.csv'}", f"out={out}", f"model={demo / 'train'}"),
+        *("classes={GC: Ganglion cell}", "leave_one_out=true"),
+        *(
+            f"{net}.{key}"
+            for net in ("proposer", "verifier")
+            for key in ("steps=20", "rounds=2", "crop_px=64", "learning_rate=0.0002")
+        ),
+    ]
+    with subprocess.Popen([COMMAND, *words]) as process:
+        while process.poll() is None and not any(out.rglob("progress.txt")):
+            time.sleep(0.02)
+        for each in [
+            psutil.Process(process.pid),
+            *psutil.Process(process.pid).children(recursive=True),
+        ]:
+            each.kill()
+    assert not any(out.rglob("trained.pt"))
+
+    done = run_command(*words)
+
+    assert done.returncode == 1, done.stderr
+    assert "proposer: round 1" not in done.stderr.split("Training the verifier")[0]
+    assert (
+        "c.xml has 'Ganglion cell' at x=99999, y=0, outside c.tif" in summary_of(out)["problems"][0]
+    )
+    model, earlier = load_model(out), load_model(demo / "train")
+    assert model.stored_nets()["segmenter"] == earlier.stored_nets()["segmenter"]
+    assert "segmenter was kept" in model.cautions[0]
+    assert not any("immature" in caution or "infant" in caution for caution in model.cautions)
+    assert (model.card.trained_on.cells, model.card.trained_on.infants) == (
+        {GANGLION: 60, IMMATURE: 20},
+        2,
+    )
+    assert model.card.held_out[0].sensitivity_at_2_per_mm2.count >= 75
+    fold = load_model(unseen_by(model, "a")).card.trained_on
+    assert (fold.includes("a"), fold.includes("b"), fold.includes("train-1")) == (False, True, True)

@@ -1,0 +1,44 @@
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.slides.write import write_slide
+from tests.helpers import run_job, spoil_tile, tissue
+
+
+def test_a_drafted_manifest_works_and_is_never_overwritten(tmp_path):
+    for name in ("007_rectum_1.tif", "007_margin_1.tif"):
+        write_slide(tmp_path / "scans" / name, tissue(), 0.25)
+    keys = {"data": tmp_path / "scans", "pattern": "{patient}_{specimen}_*"}
+    assert run_job("slides inspect", tmp_path / "out", **keys)[0] == 0
+    entries = read_entries(str(draft := tmp_path / "out/manifest.csv"))
+    assert [each.specimen for each in entries] == [("007", "margin"), ("007", "rectum")]
+    assert all(each.path.exists() for each in entries)
+    draft.write_text("edited")
+    run_job("slides inspect", tmp_path / "out", **keys)
+    assert next(tmp_path.glob("out/earlier/*/manifest.csv")).read_text() == "edited"
+
+
+def test_damage_at_full_size_is_found(tmp_path):
+    write_slide(path := tmp_path / "a.tif", tissue(), 0.25)
+    spoil_tile(path, 256, 256, "cut short")
+    status, summary = run_job("slides inspect", tmp_path / "out", data=path)
+    assert status == 1
+    assert "damaged tile at x=256, y=256" in summary["slides"]["a.tif"]["problems"][0]
+
+
+def test_every_real_format_reads_or_names_its_cause(real_data, tmp_path):
+    _, summary = run_job("slides inspect", tmp_path, data=real_data / "formats")
+    found = {
+        name.split("/")[0]: " ".join(each["problems"]) for name, each in summary["slides"].items()
+    }
+    causes = {
+        "CMU-1-Small-Region.svs": "",
+        "OS-1-detail.ome.tif": "",
+        "CMU-1-Small-Region.jpeg.tiff": "absurd 0.00499 µm/px",
+        "CMU-1-Small-Region-dicom": "YBR_FULL",
+        "multi_frame_jpeg_camelyon_challenge_image.dcm": "too coarse",
+        "tcga-cr-7395-01a-01-ts1.svs": "no pixel size",
+        "test3-TRITC 2 (560).ndpi": "fluorescence",
+        "deepzoom": "no pixel size",
+    }
+    assert len(summary["slides"]) == len(causes)
+    for name, cause in causes.items():
+        assert cause in found[name] if cause else not found[name]
