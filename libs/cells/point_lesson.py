@@ -89,7 +89,9 @@ class PointLesson:
             ],
             axis=-1,
         )
-        known = covers(slide.known, crop.outputs_um) & (_nearest(crop, slide.uncertain) > radius)
+        # The rest of a ganglion is no lesson in what a ganglion is not.
+        to_any = np.minimum(to_cells.min(-1), _nearest(crop, slide.uncertain))
+        known = covers(slide.known, crop.outputs_um) & (to_any > 1.5 * radius)
         return np.exp(-4.5 * (to_cells / radius) ** 2), known | (to_cells.min(-1) < 0.7 * radius)
 
 

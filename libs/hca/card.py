@@ -14,9 +14,9 @@ class Thresholds(BaseModel, frozen=True):
     surely_layer: float = 0.9
     layer_margin_um: float = 100
     # Peaks from `proposal` up are candidates; the best from `verify` up are verified.
-    proposal: float = 0.08
-    verify: float = 0.15
-    verified_per_mm2: float = 12
+    proposal: float = 0.06
+    verify: float = 0.1
+    verified_per_mm2: float = 16
     # A verified cell from `confident` up has every candidate near it verified too.
     confident: float = 0.4
     second_look_um: float = 100

@@ -26,10 +26,12 @@ class TrainSettings(BaseModel, frozen=True, extra="forbid"):
         0.2, ge=0, lt=0.6, description="annotated area kept from the nets, to calibrate scores on"
     )
     seed: int = Field(0, ge=0, description="seeds every random choice")
-    segmenter: Schedule = Schedule(backbone=SMALL_BACKBONE, mpp=4, steps=800, learning_rate=2e-3)
+    segmenter: Schedule = Schedule(
+        backbone=SMALL_BACKBONE, mpp=3, steps=600, crop_px=112, learning_rate=2e-3
+    )
     proposer: Schedule = Schedule(
-        backbone=SMALL_BACKBONE, mpp=1, steps=3000, crop_px=96, learning_rate=3e-3
+        backbone=SMALL_BACKBONE, mpp=1, steps=1000, crop_px=96, learning_rate=2e-3
     )
     verifier: Schedule = Schedule(
-        backbone="resnet18.a1_in1k", mpp=0.5, steps=2000, crop_px=96, learning_rate=1e-3
+        backbone="resnet18.a1_in1k", mpp=0.7, steps=1000, crop_px=96, learning_rate=1e-3
     )

@@ -63,7 +63,7 @@ def against_surroundings(pixels: Tensor) -> Tensor:
 
     def local_mean(values: Tensor) -> Tensor:
         blocks = functional.avg_pool2d(values, ALIGN_PX)
-        return functional.avg_pool2d(blocks, 5, 1, 2, count_include_pad=False)
+        return functional.avg_pool2d(blocks, 3, 1, 1, count_include_pad=False)
 
     def spread_out(blocks: Tensor) -> Tensor:
         return functional.interpolate(blocks, scale_factor=float(ALIGN_PX), mode="bilinear")
