@@ -7,8 +7,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from upath import UPath
+
+from mucosa.libs.errors import InputError
 
 Location = Path | UPath
 
@@ -17,6 +20,11 @@ def locate(where: str | os.PathLike[str] | Location) -> Location:
     """A URL as it is, or a local path made absolute, since workers start in another folder."""
     text = str(where)
     if "://" in text:
+        # It would be repeated in every report, message and saved config.
+        if (url := urlsplit(text)).password or url.query:
+            raise InputError(
+                f"a URL on {url.hostname} holds a password or a query; give a plain one"
+            )
         return UPath(text)
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (resolve() renames links)
 

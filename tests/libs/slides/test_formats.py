@@ -181,7 +181,8 @@ def test_philips_omitted_tiles_are_glass_and_padded_levels_keep_their_scale(tmp_
     description = (
         '<?xml version="1.0"?><DataObject ObjectType="DPUfsImport">'
         '<Attribute Name="DICOM_MANUFACTURER">PHILIPS</Attribute>'
-        f'<DataObject ObjectType="DPScannedImage">{spacing(0.00025)}{levels}</DataObject></DataObject>'
+        f'<DataObject ObjectType="DPScannedImage">{spacing(0.00025)}{levels}</DataObject>'
+        "</DataObject>"
     )
     with tifffile.TiffWriter(tmp_path / "a.tiff") as tiff:
         for n in range(3):

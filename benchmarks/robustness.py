@@ -1,0 +1,95 @@
+"""Searches each patient's slide with the fold that never saw it: recoloured, and with no target.
+
+python -m benchmarks.robustness DATA_FOLDER LEAVE_ONE_OUT_BUNDLE
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
+from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.evaluation import SpecimenRank, specimen_ranks
+from mucosa.libs.hca.model import Model, fold_folder, load_model
+from mucosa.libs.hca.verdicts import check
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.slides import SlideFile, open_slide
+from mucosa.libs.slides.write import write_slide
+
+DENSITY = np.log(255 / np.arange(256).clip(2)).astype(np.float32)
+TARGET_FREE_UM = 150
+
+
+def stain_of(path: Path) -> tuple[Array, Array]:
+    """Macenko's two stain vectors, and how much of each a dark pixel holds."""
+    slide = open_slide(path)
+    density = DENSITY[slide.read(slide.bounds(2), 2)[::4, ::4]].reshape(-1, 3)
+    density = density[(density.min(1) > 0.15) & (density[:, 1] > 1.05 * density[:, 2])]
+    plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
+    plane *= np.sign(plane[0])
+    angles = np.percentile(np.arctan2(*(density @ plane).T[::-1]), [1, 99])
+    stains = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane.T
+    stains = stains[np.argsort(-stains[:, 0])]
+    return stains, np.percentile(density @ np.linalg.pinv(stains), 99, axis=0)
+
+
+def recoloured(pixels: Rgb, own: tuple[Array, Array], other: tuple[Array, Array]) -> Rgb:
+    change = np.linalg.pinv(own[0]) @ np.diag(other[1] / own[1]) @ other[0]
+    density = cv2.transform(cv2.LUT(pixels, DENSITY), -change.T)
+    return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
+
+
+def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:
+    """Glass wherever tissue is unmarked, or near a sure or an uncertain cell."""
+    centres = slide.tissue.centres()
+    clear = distances(centres, np.vstack([slide.cells, slide.uncertain])) > TARGET_FREE_UM
+    kept = covers(slide.marked, centres) & clear
+    kept = cv2.resize(kept.view(np.uint8), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    return cv2.copyTo(pixels, kept, np.full_like(pixels, 243))
+
+
+def search(pixels: Rgb, slide: LabelledSlide, model: Model) -> tuple[SpecimenRank, list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        write_slide(path := Path(folder, "slide.tif"), pixels, 0.5)
+        findings = search_slide(SlideFile(path), model)
+    return next(specimen_ranks([check(slide, findings)])), findings.survey.problems
+
+
+def main(data: Path, bundle: Path) -> None:
+    entries = [
+        each
+        for each in read_entries(str(data / "bowel/manifest.csv"))
+        if each.path.suffix == ".tif"
+    ]
+    stains = {each.patient: stain_of(Path(str(each.path))) for each in entries}
+    stains["eoe"] = stain_of(data / "esophagus/eoe.tif")
+    for entry in entries:
+        slide, model = (
+            read_labels(entry, None, BOWEL, {}),
+            load_model(fold_folder(bundle, entry.patient)),
+        )
+        reader = slide.file.open()
+        pixels = reader.read(reader.bounds())
+        for name, stain in stains.items():
+            shown = (
+                pixels
+                if name == entry.patient
+                else recoloured(pixels, stains[entry.patient], stain)
+            )
+            found, problems = search(shown, slide, model)
+            print(f"{entry.patient} in the stain of {name}:", found, problems, flush=True)
+        found, _ = search(
+            target_free(pixels, slide), replace(slide, marked=shapely.Polygon()), model
+        )
+        print(f"{entry.patient} without targets: top three {found.top3_score:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
