@@ -26,6 +26,8 @@ QUICK_TRAINING = [
             "learning_rate=0.005",
         )
     ),
+    "segmenter.crop_px=128",
+    "segmenter.batch_size=12",
 ]
 
 

@@ -9,7 +9,7 @@ from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
 from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.spec import ALIGN_PX, Net
 from mucosa.libs.slides import Box, Slide
-from mucosa.libs.slides.focus import blurred_squares
+from mucosa.libs.slides.focus import black_squares, blurred_squares
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tiles import Damage
 
@@ -39,7 +39,11 @@ def scan(net: Net, slide: Slide, area: Raster, shade: Raster, floor: float) -> S
     for window, box, (pixels, logits) in zip(windows, boxes, results, strict=True):
         peaks = find_peaks(logits, box, net.spec, floor)
         found.append(peaks[window.grown(OVERLAP_PX).holds(peaks[:, :2] / mpp)])
-        blurred += blurred_squares(pixels[window.within(box)], window, mpp, shade)
+        seen = pixels[window.within(box)], window, mpp, shade
+        blurred += blurred_squares(*seen)
+        damage += [
+            Damage(each.scaled(mpp / slide.mpp), "it is black") for each in black_squares(*seen)
+        ]
     peaks = np.vstack(found)
     return Scan(peaks[area.at(peaks[:, :2])], blurred, damage)
 

@@ -11,9 +11,10 @@ from mucosa.libs.cells.layers import Layers
 from mucosa.libs.hca.anatomy import SUBMUCOSA
 from mucosa.libs.hca.findings import Funnel, Survey
 from mucosa.libs.hca.pictures import layer_map
+from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.slides import Box
-from mucosa.libs.slides.raster import Raster, without_specks
+from mucosa.libs.slides.raster import Raster, dilate, without_specks
 from mucosa.libs.slides.sections import sections_of
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage
@@ -21,7 +22,7 @@ from mucosa.libs.slides.tissue import Tissue, blank_message
 
 # Smaller soft spots are folds, mucus and blood, which sharp scans have too.
 SMALLEST_BLUR_MM2 = 0.03
-CANDIDATES_TO_ALIGN = 72
+THINNEST_SUBMUCOSA_UM = 160
 
 
 @dataclass
@@ -46,7 +47,10 @@ class Coverage:
         blurred = without_specks(blurred, SMALLEST_BLUR_MM2 / grid.pixel_mm2)
         unsearched = unreadable | blurred
         searched = grid.values & ~unsearched
-        submucosa = np.bincount(tissue.sections.values[self.layers.mask(SUBMUCOSA) & searched])
+        # Gaps between villi and the rim of the tissue pass for loose stroma; they are thin.
+        radius_px = THINNEST_SUBMUCOSA_UM / 2 / grid.mpp
+        thick = dilate(~dilate(~self.layers.mask(SUBMUCOSA), radius_px), radius_px)
+        submucosa = np.bincount(tissue.sections.values[thick & searched])
         blank = not tissue.area_mm2 and not damage
 
         problems = [describe_damage(self.name, damage)] if damage else []
@@ -81,7 +85,7 @@ class Coverage:
                 verified=int(candidates["verification"].count()),
                 likely=int((candidates["score"] >= likely).sum()),
             ),
-            sections=sections_of(tissue, set(candidates["section"][:CANDIDATES_TO_ALIGN])),
+            sections=sections_of(tissue, set(candidates["section"][:SHORTLIST])),
             preview=jpeg(tissue.preview),
             preview_mpp=grid.mpp * grid.box.width / tissue.preview.shape[1],
             layer_map=jpeg(layer_map(tissue.preview, self.layers, grid.values, unsearched)),

@@ -35,7 +35,8 @@ def settle_loose_tissue(layers: Layers, sections: Raster) -> Layers:
         return without_specks(thick.view(bool), SMALLEST_LAYER_UM2 / step_um**2)
 
     mucosa, muscle = solid(MUCOSA, 2 * step_um), solid(MUSCULARIS, THINNEST_MUSCULARIS_UM)
-    passable = (pieces > 0) & ~muscle
+    # Widened, or the way would lead around the cut end of the muscle.
+    passable = (pieces > 0) & ~dilate(muscle, 2)
     reached = mucosa
     for _ in range(round(THICKEST_SUBMUCOSA_UM / step_um)):
         reached = dilate(reached, 1) & passable
@@ -48,7 +49,7 @@ def settle_loose_tissue(layers: Layers, sections: Raster) -> Layers:
     settled = Layers(layers.names, layers.tissue, layers.beliefs.copy())
     submucosa, serosa = settled.belief(SUBMUCOSA), settled.belief(SEROSA)
     inner, unplaced = (
-        fine(dilate(reached, 1)),
+        fine(dilate(reached, 3)),
         fine(~whole_wall | dilate(mucosa, NEAREST_SEROSA_UM / step_um)),
     )
     submucosa[inner] = cv2.add(submucosa, serosa)[inner]

@@ -1,9 +1,9 @@
-"""Finds tissue too blurred to be searched."""
+"""Finds tissue that decodes well but cannot be searched: too blurred, or blacked out."""
 
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Rgb
+from mucosa.libs.arrays import Mask, Rgb
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.raster import Raster
 
@@ -13,8 +13,9 @@ SQUARE_PX = 64
 LEAST_SHARPNESS = (0.2, 0.24, 0.24)
 # Paler squares, such as the inside of a fat cell, have nothing to be sharp.
 PALEST_JUDGED_SHADE = 25
-# Coarse detail under this, where the overview shows tissue, is no picture of tissue at all.
-FLAT = 1.0
+# With less detail than this at 2 pixels, there is nothing but noise to take a ratio of.
+FLAT = 2.5
+BLACK_SQUARE_PX = 16
 
 
 def blurred_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Box]:
@@ -26,10 +27,20 @@ def blurred_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Bo
         detail.append(cv2.resize(curvature, squares, interpolation=cv2.INTER_AREA))
         green = cv2.resize(green, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     soft = [detail[i] < least * detail[i + 2] for i, least in enumerate(LEAST_SHARPNESS)]
-    expected = shade.under(box, mpp)
-    judged = cv2.resize(expected, squares, interpolation=cv2.INTER_AREA)
-    blurred = (judged >= PALEST_JUDGED_SHADE) & (np.any(soft, axis=0) | (detail[2] < FLAT))
+    return _in_tissue(np.any(soft, axis=0) | (detail[1] < FLAT), box, mpp, shade)
+
+
+def black_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Box]:
+    """How a zeroed tile reads when it is not compressed."""
+    step = BLACK_SQUARE_PX // 4
+    samples = pixels[::step, ::step].reshape(box.height // BLACK_SQUARE_PX, 4, -1, 4 * 3)
+    return _in_tissue(~samples.any(axis=(1, 3)), box, mpp, shade)
+
+
+def _in_tissue(squares: Mask, box: Box, mpp: float, shade: Raster) -> list[Box]:
+    side = box.height // len(squares)
+    darkness = cv2.resize(shade.under(box, mpp), squares.shape[::-1], interpolation=cv2.INTER_AREA)
     return [
-        Box(box.x + column * SQUARE_PX, box.y + row * SQUARE_PX, SQUARE_PX, SQUARE_PX)
-        for row, column in np.argwhere(blurred).tolist()
+        Box(box.x + column * side, box.y + row * side, side, side)
+        for row, column in np.argwhere(squares & (darkness >= PALEST_JUDGED_SHADE)).tolist()
     ]
