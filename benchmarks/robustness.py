@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 import shapely
 
-from mucosa.libs.arrays import Array, Rgb
+from benchmarks.stains import recoloured, stain_of
+from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL
 from mucosa.libs.hca.cascade import search_slide
@@ -20,30 +21,10 @@ from mucosa.libs.hca.evaluation import SpecimenRank, specimen_ranks
 from mucosa.libs.hca.model import Model, fold_folder, load_model
 from mucosa.libs.hca.verdicts import check
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.slides import SlideFile, open_slide
+from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 
-DENSITY = np.log(255 / np.arange(256).clip(2)).astype(np.float32)
 TARGET_FREE_UM = 150
-
-
-def stain_of(path: Path) -> tuple[Array, Array]:
-    """Macenko's two stain vectors, and how much of each a dark pixel holds."""
-    slide = open_slide(path)
-    density = DENSITY[slide.read(slide.bounds(2), 2)[::4, ::4]].reshape(-1, 3)
-    density = density[(density.min(1) > 0.15) & (density[:, 1] > 1.05 * density[:, 2])]
-    plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
-    plane *= np.sign(plane[0])
-    angles = np.percentile(np.arctan2(*(density @ plane).T[::-1]), [1, 99])
-    stains = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane.T
-    stains = stains[np.argsort(-stains[:, 0])]
-    return stains, np.percentile(density @ np.linalg.pinv(stains), 99, axis=0)
-
-
-def recoloured(pixels: Rgb, own: tuple[Array, Array], other: tuple[Array, Array]) -> Rgb:
-    change = np.linalg.pinv(own[0]) @ np.diag(other[1] / own[1]) @ other[0]
-    density = cv2.transform(cv2.LUT(pixels, DENSITY), -change.T)
-    return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
 
 
 def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:

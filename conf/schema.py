@@ -4,7 +4,10 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from mucosa.libs.eoe import settings as eoe
+from mucosa.libs.eos import settings as eos
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
+from mucosa.libs.mrna import settings as mrna
 
 
 class Compute(BaseModel, frozen=True, extra="forbid"):
@@ -70,13 +73,16 @@ class HcaSearch(SearchSettings, SlideJob, frozen=True):
     model: str = Field(description="a bundle's folder, or starter")
 
 
-class HcaTrain(TrainSettings, AnnotatedJob, frozen=True):
+class CellTraining(AnnotatedJob, frozen=True):
+    model: str | None = Field(None, description="a bundle's folder, or starter, to continue from")
+    hold_out: list[str] = Field([], description="patients to test on and not train on")
+
+
+class HcaTrain(TrainSettings, CellTraining, frozen=True):
     """Trains a ganglion model on annotated slides. The out folder becomes its bundle."""
 
     example = "data=annotated.csv out=models/mine hold_out=[patient7]"
 
-    model: str | None = Field(None, description="a bundle's folder, or starter, to continue from")
-    hold_out: list[str] = Field([], description="patients to test on and not train on")
     leave_one_out: bool = Field(
         False, description="also train without each patient in turn, and test on that patient"
     )
@@ -91,10 +97,133 @@ class HcaEvaluate(AnnotatedJob, frozen=True):
     levels_off: bool = Field(True, description="also measure with each level switched off")
 
 
+class EoeTiles(SlideJob, frozen=True):
+    """Cuts photographs and slides into patches, as Parquet shards."""
+
+    example = "data=manifest.csv strategy=patch_224 out=runs/tiles"
+
+    strategy: eoe.Strategy
+
+
+class EoeTrain(eoe.Recipe, SlideJob, frozen=True):
+    """Trains an image classifier on two labelled classes. The out folder becomes its bundle."""
+
+    example = "data=labelled.csv out=models/eoe strategy=patch_448 preset=paper"
+
+    strategy: eoe.Strategy
+    tiles: str | None = Field(None, description="the out= of `eoe tiles`, whose shards are reused")
+    int8: bool = Field(True, description="add an 8-bit net, if it makes the same held-out calls")
+
+
+class EoePredict(eoe.Vote, SlideJob, frozen=True):
+    """Classifies images, and draws a heat map over each."""
+
+    example = "data=photographs model=models/eoe out=runs/calls"
+
+    model: str = Field(description="a bundle's folder")
+    precision: Literal["full", "int8"] = Field(
+        "full", description="full, or int8 for speed on CPUs"
+    )
+
+
+class EoeEvaluate(EoePredict, frozen=True):
+    """Measures a classifier on the labelled images of patients that it has not seen."""
+
+    example = "data=labelled.csv model=models/eoe out=runs/evaluation"
+
+
+class EoeStudy(eoe.Recipe, SlideJob, frozen=True):
+    """Trains and compares every strategy, with baselines and a control, as the paper does."""
+
+    example = "data=labelled.csv out=runs/study frozen=true"
+
+    strategies: tuple[str, ...] = Field(
+        ("whole_1000", "whole_224", "patch_448", "patch_224"),
+        min_length=1,
+        description="to compare",
+    )
+    control: bool = Field(True, description="also train on random labels")
+
+
+class EosTrain(eos.TrainSettings, eos.Counting, CellTraining, frozen=True):
+    """Trains an eosinophil model on annotated slides. The out folder becomes its bundle."""
+
+    example = "data=annotated.csv out=models/mine model=starter"
+
+
+class EosCount(eos.Counting, SlideJob, frozen=True):
+    """Gives the peak eosinophil count of each slide and site, and shows its field."""
+
+    example = "data=manifest.csv model=starter out=runs/counts field_mm2=0.24"
+
+    model: str = Field(description="a bundle's folder, or starter")
+
+
+class EosEvaluate(eos.Counting, AnnotatedJob, frozen=True):
+    """Measures an eosinophil model against annotated slides of patients that it has not seen."""
+
+    example = "data=annotated.csv model=models/mine out=runs/evaluation"
+
+    model: str = Field(description="a bundle's folder, or starter")
+    match_um: float = Field(eos.MATCH_UM, gt=0, description="a cell is found within this distance")
+
+
+class CountsJob(Job, frozen=True):
+    data: str = Field(
+        min_length=1, description="RCC files (one, a folder or a zip), a count table or a manifest"
+    )
+    code_sets: tuple[str, ...] = Field((), description="other GeneRLF names with the same probes")
+
+
+class MrnaNormalize(mrna.Normalisation, CountsJob, frozen=True):
+    """Checks and normalises NanoString lanes."""
+
+    example = "data=run.zip out=runs/counts background=threshold"
+
+
+class MrnaTrain(mrna.Recipe, CountsJob, frozen=True):
+    """Fits and cross-validates the mRNA score. The out folder becomes its bundle."""
+
+    example = "data=cohort.csv out=models/mrna cutoff=paper"
+
+
+class MrnaScore(CountsJob, frozen=True):
+    """Gives each patient's scores and call, and their response to therapy."""
+
+    example = "data=patients.csv model=models/mrna out=runs/scores"
+
+    model: str = Field(description="a bundle's folder")
+
+
+class MrnaEvaluate(mrna.Recipe, CountsJob, frozen=True):
+    """Cross-validates the mRNA score, tries it on test sets, and draws the paper's figures."""
+
+    example = "data=cohort.csv model=models/mrna out=runs/evaluation clinical=[peak_count]"
+
+    model: str | None = Field(None, description="a bundle's folder; else one is fitted")
+    clinical: tuple[str, ...] = Field(
+        (), description="numeric columns to correlate the scores with"
+    )
+    elevated_ige: float = Field(100, gt=0, description="a serum_ige above this is elevated")
+    control: bool = Field(False, description="also cross-validate with shuffled labels")
+
+
 JOBS: dict[str, type[Job]] = {
     "demo": Demo,
     "slides_inspect": SlidesInspect,
     "hca_train": HcaTrain,
     "hca_search": HcaSearch,
     "hca_evaluate": HcaEvaluate,
+    "eoe_tiles": EoeTiles,
+    "eoe_train": EoeTrain,
+    "eoe_predict": EoePredict,
+    "eoe_evaluate": EoeEvaluate,
+    "eoe_study": EoeStudy,
+    "eos_train": EosTrain,
+    "eos_count": EosCount,
+    "eos_evaluate": EosEvaluate,
+    "mrna_normalize": MrnaNormalize,
+    "mrna_train": MrnaTrain,
+    "mrna_score": MrnaScore,
+    "mrna_evaluate": MrnaEvaluate,
 }

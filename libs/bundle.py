@@ -1,22 +1,38 @@
 """Model bundles: `model.json` and weights. Nothing in one is ever run as code."""
 
+import functools
 import json
+import threading
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, digest, write_whole
-from mucosa.libs.nets.spec import NetSpec, StoredNet
+from mucosa.libs.files import Location, digest, locate, write_whole
+from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet
 
 FORMAT_VERSION = 1
+STARTER = "starter"
 Card = TypeVar("Card", bound=BaseModel)
+
+_loading = threading.Lock()
+
+
+class TrainedOn(BaseModel, frozen=True):
+    description: str
+    # Digests of the patients' names: enough to refuse a test on them.
+    patients: list[str]
+    notes: list[str] = []
+
+    def includes(self, patient: str) -> bool:
+        return digest(patient) in self.patients
 
 
 class _Listed(BaseModel):
-    spec: NetSpec
+    spec: NetSpec | PictureSpec
     checksum: str
 
 
@@ -24,7 +40,70 @@ class _Header(BaseModel):
     nets: dict[str, _Listed]
 
 
-def write_bundle(folder: Path, card: BaseModel, nets: Mapping[str, StoredNet]) -> None:
+@dataclass(frozen=True)
+class Bundle(Generic[Card, Spec]):
+    """A model by reference: each process loads a net once, when it needs it."""
+
+    card_kind: ClassVar[type[BaseModel]]
+    needed_nets: ClassVar[tuple[str, ...]]
+    starter: ClassVar[Path | None] = None
+
+    source: str
+    card: Card
+    specs: dict[str, Spec]
+    weights_digest: str
+    device: str
+
+    @classmethod
+    def load(cls, source: str | Path = STARTER, device: str = "cpu") -> Self:
+        """`source` is a bundle's folder, or `starter` for the one that ships with Mucosa."""
+        source = STARTER if source == STARTER else str(locate(source))
+        card: Any = read_card(cls._folder(source), cls.card_kind)
+        nets = read_nets(cls._folder(source))
+        if missing := set(cls.needed_nets) - set(nets):
+            raise InputError(f"the model in {source} has no {min(missing)}")
+        specs = {name: net.spec for name, net in nets.items()}
+        return cls(source, card, specs, _digest(nets), device)
+
+    @property
+    def identity(self) -> str:
+        """Covers everything that decides a score."""
+        return digest(self.weights_digest, self.specs)
+
+    @property
+    def cautions(self) -> list[str]:
+        """What every report must say."""
+        return []
+
+    @property
+    def about(self) -> dict[str, object]:
+        return {"source": self.source, "identity": self.identity, "cautions": self.cautions}
+
+    def on(self, device: str) -> Self:
+        return replace(self, device=device)
+
+    def net(self, name: str) -> Net[Spec]:
+        with _loading:
+            return _running(self._folder(self.source), self.weights_digest, name, self.device)
+
+    def stored_nets(self) -> dict[str, StoredNet[Spec]]:
+        return read_nets(self._folder(self.source))
+
+    @classmethod
+    def _folder(cls, source: str) -> Location:
+        # Looked up each time: a worker may have Mucosa in another place than its driver.
+        if source != STARTER:
+            return locate(source)
+        if cls.starter is None:
+            raise InputError("this command has no starter model; train one, and give its folder")
+        return cls.starter
+
+
+def net_files(*names: str) -> list[str]:
+    return [name + end for name in names for end in (".safetensors", ".onnx")]
+
+
+def write_bundle(folder: Path, card: BaseModel, nets: Mapping[str, StoredNet[Any]]) -> None:
     for name, net in nets.items():
         write_whole(folder / f"{name}.safetensors", net.weights)
         write_whole(folder / f"{name}.onnx", net.graph)
@@ -48,9 +127,7 @@ def read_card(folder: Location, kind: type[Card]) -> Card:
             raise InputError(f"the model in {folder} is from a later release; upgrade Mucosa")
         return kind.model_validate(document)
     except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(
-            f"{folder} holds no model.json; give a bundle's folder or 'starter'"
-        ) from error
+        raise InputError(f"{folder} holds no model.json; give a bundle's folder") from error
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
@@ -61,7 +138,7 @@ def read_card(folder: Location, kind: type[Card]) -> Card:
         raise InputError(f"{folder / 'model.json'} is damaged ({error!r})") from error
 
 
-def read_nets(folder: Location) -> dict[str, StoredNet]:
+def read_nets(folder: Location) -> dict[str, StoredNet[Any]]:
     nets = {}
     for name, listed in read_card(folder, _Header).nets.items():
         try:
@@ -74,3 +151,17 @@ def read_nets(folder: Location) -> dict[str, StoredNet]:
             raise InputError(f"the {name} in {folder} does not match model.json; copy it again")
         nets[name] = StoredNet(listed.spec, weights, graph)
     return nets
+
+
+def _digest(nets: Mapping[str, StoredNet[Any]]) -> str:
+    return digest(*(part for net in nets.values() for part in (net.weights, net.graph)))
+
+
+@functools.lru_cache(maxsize=8)
+def _running(folder: Location, weights_digest: str, name: str, device: str) -> Net[Any]:
+    from mucosa.libs.nets.run import load_net  # a model without nets has no use for a runtime
+
+    nets = read_nets(folder)
+    if _digest(nets) != weights_digest:
+        raise InputError(f"the model in {folder} changed during the run; start again")
+    return load_net(nets[name], device)

@@ -29,6 +29,11 @@ def locate(where: str | os.PathLike[str] | Location) -> Location:
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (resolve() renames links)
 
 
+def beside(folder: Location, text: str) -> Location:
+    """A path as a manifest in `folder` gives it."""
+    return locate(text if "://" in text else folder / text.replace("\\", "/"))
+
+
 def digest(*parts: object) -> str:
     """A short key for bytes, or for values whose repr is stable."""
     hashed = hashlib.sha256()

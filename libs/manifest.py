@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from mucosa.libs import tables
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, locate
+from mucosa.libs.files import Location, beside, locate
+from mucosa.libs.labels import require_one_spelling
 from mucosa.libs.slides.discovery import slides_in
 from mucosa.libs.slides.formats import slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
@@ -41,6 +42,10 @@ class Entry:
     split: str = ""
     scanner: str = ""
     age: str = ""
+    site: str = ""
+    label: str = ""
+    fold: str = ""
+    peak_count: int | None = None
 
     @classmethod
     def alone(cls, name: str, path: Location) -> "Entry":
@@ -112,16 +117,9 @@ def _read_manifest(path: Location) -> list[Entry]:
         if count > 1:
             raise InputError(f"{path.name} lists {slide.name} {count} times")
     for column in required[1:]:
-        _require_one_spelling({row[column] for row in rows.values()}, path.name)
+        require_one_spelling({row[column] for row in rows.values()}, path.name)
     _require_one_patient_per_case(entries, path.name)
     return entries
-
-
-def _require_one_spelling(names: set[str], manifest: str) -> None:
-    spellings: dict[str, str] = {}
-    for name in sorted(names):
-        if (first := spellings.setdefault(name.casefold(), name)) != name:
-            raise InputError(f"{manifest} has both '{first}' and '{name}'; spell it one way")
 
 
 def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
@@ -136,9 +134,6 @@ def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
 
 
 def _entry(row: tables.Row, folder: Location) -> Entry:
-    def beside(text: str) -> Location:
-        return locate(text if "://" in text else folder / text.replace("\\", "/"))
-
     patient = row.get("patient") or row.get("case") or row.get("specimen") or row["path"]
     case = row.get("case", patient)
     complete = row.get("complete", "").lower()
@@ -146,16 +141,20 @@ def _entry(row: tables.Row, folder: Location) -> Entry:
         raise ValueError(f"complete is '{complete}'; write yes or no")
     return Entry(
         name=row["path"],
-        path=beside(row["path"]),
+        path=beside(folder, row["path"]),
         patient=patient,
         specimen=Specimen(case, row.get("specimen", case)),
         mpp=_pixel_size(row["mpp"]) if "mpp" in row else None,
-        annotations=beside(row["annotations"]) if "annotations" in row else None,
+        annotations=beside(folder, row["annotations"]) if "annotations" in row else None,
         complete=complete in YES,
         stain=row.get("stain", "H&E"),
         split=row.get("split", "").lower(),
         scanner=row.get("scanner", ""),
         age=row.get("age", ""),
+        site=row.get("site", ""),
+        label=row.get("label", ""),
+        fold=row.get("fold", ""),
+        peak_count=_count(row.get("peak_count", "")),
     )
 
 
@@ -165,3 +164,12 @@ def _pixel_size(text: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         raise ValueError(f"mpp is '{text}'; write a plain number of µm per pixel") from None
+
+
+def _count(text: str) -> int | None:
+    """A report's ">100" is at least that."""
+    if found := re.fullmatch(r"[>≥=]* *(\d+)(?:[.,]0{1,2})?\+?", text):
+        return int(found[1])
+    if text.lower() not in tables.MISSING:
+        raise ValueError(f"peak_count is '{text}'; write a whole number")
+    return None

@@ -1,9 +1,15 @@
 """Counts with their confidence intervals, and matching detections to labels."""
 
+import math
+
 import numpy as np
 from pydantic import BaseModel
 
-from mucosa.libs.arrays import Array, Points
+from mucosa.libs.arrays import Array, Mask, Points
+
+RESAMPLES = 1000
+# With more distinct scores than this, an AUC takes neighbouring ones for ties.
+MOST_RANKS = 2048
 
 
 class Proportion(BaseModel, frozen=True):
@@ -21,14 +27,86 @@ class Proportion(BaseModel, frozen=True):
         low, high = binomtest(count, total).proportion_ci(method="wilson") if total else (0, 1)
         return cls(count=count, total=total, low=round(low, 5), high=round(high, 5))
 
+    @property
+    def share(self) -> float:
+        return self.count / self.total if self.total else math.nan
+
     def __str__(self) -> str:
         if not self.total:
             return "none to count"
-        digits = 2 if self.total > 1000 else 0
-        share, low, high = (
-            f"{100 * x:.{digits}f}" for x in (self.count / self.total, self.low, self.high)
-        )
+        digits = 2 if self.total > 1000 else 1 if self.total > 100 else 0
+        share, low, high = (f"{100 * x:.{digits}f}" for x in (self.share, self.low, self.high))
         return f"{share}% ({self.count:,} of {self.total:,}; {low}–{high})"
+
+
+class Estimate(BaseModel, frozen=True):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, value: float, resampled: Array) -> "Estimate | None":
+        """None where the figure is not defined, as an AUC is not with one class."""
+        if math.isnan(value):
+            return None
+        low, high = np.nanquantile(resampled, (0.025, 0.975)).round(4)
+        return cls(value=round(value, 4), low=low, high=high)
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.2f}–{self.high:.2f})"
+
+
+class TwoClassFigures(BaseModel, frozen=True):
+    tpr: Proportion
+    tnr: Proportion
+    accuracy: Proportion
+    predicted_prevalence: Proportion
+    precision: Proportion
+    f1: Estimate | None
+    auc: Estimate | None
+
+
+def two_class_figures(truth: Mask, called: Mask, scores: Array, patients: Array) -> TwoClassFigures:
+    """Intervals come from resampling patients, and are never narrower than Wilson's."""
+    names, owners = np.unique(patients, return_inverse=True)
+    draws = np.random.default_rng(0).multinomial(
+        len(names), [1 / len(names)] * len(names), RESAMPLES
+    )
+    # The first row is the cohort itself.
+    draws = np.vstack([np.ones(len(names)), draws])
+
+    def tally(chosen: Mask) -> Array:
+        return draws @ np.bincount(owners[chosen], minlength=len(names))
+
+    def ratio(counts: Array, totals: Array) -> Array:
+        return counts / np.where(totals, totals, np.nan)
+
+    def proportion(hits: Mask, among: Mask) -> Proportion:
+        plain = Proportion.of(int((hits & among).sum()), int(among.sum()))
+        resampled = Estimate.of(plain.share, ratio(tally(hits & among), tally(among)))
+        if resampled is None:
+            return plain
+        wider = {"low": min(plain.low, resampled.low), "high": max(plain.high, resampled.high)}
+        return plain.model_copy(update=wider)
+
+    every = np.ones(len(truth), bool)
+    f1 = ratio(2 * tally(truth & called), tally(truth) + tally(called))
+    ranks = np.unique(scores, return_inverse=True)[1]
+    ranks = ranks * MOST_RANKS // max(MOST_RANKS, ranks.max() + 1)
+    by_rank = np.zeros((2, len(names), ranks.max() + 1))
+    np.add.at(by_rank, (truth.astype(int), owners, ranks), 1)
+    negatives, positives = draws @ by_rank
+    wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)
+    auc = ratio(wins, positives.sum(1) * negatives.sum(1))
+    return TwoClassFigures(
+        tpr=proportion(called, truth),
+        tnr=proportion(~called, ~truth),
+        accuracy=proportion(called == truth, every),
+        predicted_prevalence=proportion(called, every),
+        precision=proportion(truth, called),
+        f1=Estimate.of(f1[0], f1[1:]),
+        auc=Estimate.of(auc[0], auc[1:]),
+    )
 
 
 def match(found: Points, labelled: Points, radius: float) -> Array:

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import itertools
+import math
 import re
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -12,15 +15,25 @@ from mucosa.libs.files import Location
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet"}
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 FORMULA_START = r"(?='*[=+\-@\t\r])"
+MISSING = {"", "na", "n/a", "#n/a", "nan", "-"}
 
 Row = dict[str, str]
 
 
 def read_table(path: Location, key_column: str) -> dict[int, Row]:
-    """Rows of text by their number in the file. The header is the first row with `key_column`.
+    """Rows of text by their number in the file, with lower-case columns and no empty cells."""
+    header, rows = read_cells(path, (key_column,))
+    names = _names(header)
+    if repeated := {name for name in names if name and names.count(name) > 1}:
+        raise InputError(f"{path.name} has the column '{min(repeated)}' twice")
+    return {
+        number: {name: text for name, text in zip(names, texts, strict=True) if text}
+        for number, texts in rows.items()
+    }
 
-    Column names are lower case, and empty cells and rows are left out.
-    """
+
+def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int, list[str]]]:
+    """The first row with one of `keys` in any case, and the filled rows under it by number."""
     try:
         grids = _grids(path)
     except FileNotFoundError as error:
@@ -29,28 +42,38 @@ def read_table(path: Location, key_column: str) -> dict[int, Row]:
         raise InputError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8") from error
     except Exception as error:  # each format's parser has its own
         raise InputError(f"{path.name} cannot be read as a table ({error})") from error
-    tables = [
-        (grid, index)
-        for grid in grids
-        for index in [next((i for i, row in enumerate(grid) if key_column in _names(row)), None)]
-        if index is not None
-    ]
+    tables = []
+    for grid in grids:
+        headers = (i for i, row in enumerate(grid) if not set(keys).isdisjoint(_names(row)))
+        tables += [(grid, index) for index in itertools.islice(headers, 1)]
     if not tables:
-        raise InputError(f"{path.name} has no column named '{key_column}'")
+        raise InputError(f"{path.name} has no column named {' or '.join(map(repr, keys[:3]))}")
     if len(tables) > 1 and path.suffix.lower() == ".xlsx":
-        raise InputError(f"{path.name} has several sheets with a '{key_column}' column; keep one")
-    grid, header = max(tables, key=lambda table: len(table[0][table[1]]))
-    names = _names(grid[header])
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise InputError(f"{path.name} has the column '{min(repeated)}' twice")
-    rows = {}
-    for number, cells in enumerate(grid[header + 1 :], header + 2):
-        texts = [re.sub(f"^'{FORMULA_START}", "", cell.strip()) for cell in cells]
-        if any(texts[len(names) :]):
+        raise InputError(f"{path.name} has several sheets with such a table; keep one")
+    grid, first = max(tables, key=lambda table: len(table[0][table[1]]))
+    header, rows = _texts(grid[first]), {}
+    for number, texts in enumerate(map(_texts, grid[first + 1 :]), first + 2):
+        if any(texts[len(header) :]):
             raise InputError(f"{path.name}, row {number}: there are more cells than columns")
-        if any(texts) and _names(cells) != names:
-            rows[number] = {name: text for name, text in zip(names, texts, strict=False) if text}
-    return rows
+        if any(texts) and _names(texts) != _names(header):
+            rows[number] = (texts + [""] * len(header))[: len(header)]
+    return header, rows
+
+
+def read_number(text: str, what: str) -> float:
+    """With a decimal point or comma. NaN if it is empty or says that it is missing."""
+    if text.lower() in MISSING:
+        return math.nan
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        raise InputError(f"{what} is '{text}', whose comma may mark decimals or thousands")
+    if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?", text):
+        raise InputError(f"{what} is '{text}'; write a plain number")
+    return float(text.replace(",", "."))
+
+
+def _texts(cells: list[str]) -> list[str]:
+    texts = map(str.strip, cells)
+    return [re.sub(f"^'{FORMULA_START}", "", text) if text[:1] == "'" else text for text in texts]
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -77,4 +100,7 @@ def csv_text(table: pd.DataFrame) -> str:
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA_START, cell) else cell
 
-    return table.map(as_text).to_csv(index=False, lineterminator="\n")
+    safe = table.rename(columns=as_text)
+    for column in safe.select_dtypes(exclude="number"):
+        safe[column] = safe[column].astype(object).map(as_text)
+    return safe.to_csv(index=False, lineterminator="\n")

@@ -1,61 +1,102 @@
 """`mucosa demo`"""
 
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
-from mucosa.conf.schema import Demo, HcaEvaluate, HcaSearch, HcaTrain, SlidesInspect
-from mucosa.libs.hca.simulation import write_cohort
-from mucosa.ray_jobs import hca_evaluate, hca_search, hca_train, slides_inspect
+from mucosa.conf.schema import Demo
+from mucosa.libs.eoe import simulation as photographs
+from mucosa.libs.eos import simulation as biopsies
+from mucosa.libs.errors import InputError
+from mucosa.libs.hca import simulation as walls
+from mucosa.libs.mrna import simulation as lanes
+from mucosa.ray_jobs.cli import main
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
-from mucosa.ray_jobs.runtime.command import execute
-from mucosa.ray_jobs.runtime.config import load_config
+from mucosa.ray_jobs.runtime.command import INTERRUPTED, NOT_STARTED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.output import open_output
 
-# Small nets from random weights: cartoons need no more, and nothing is downloaded.
-QUICK_TRAINING = [
-    "description=simulated cartoons, which are no evidence of accuracy",
-    "verifier.backbone=mobilenetv4_conv_small",
-    *(
-        f"{net}.{setting}"
-        for net in ("segmenter", "proposer", "verifier")
-        for setting in (
-            "weights=none",
-            "steps=240",
-            "rounds=2",
-            "crop_px=64",
-            "learning_rate=0.005",
-        )
-    ),
-    "segmenter.crop_px=128",
-    "segmenter.batch_size=12",
-]
+CARTOONS = "description=simulated cartoons, which are no evidence of accuracy"
+LANES = (
+    "description=a simulated cohort, which is no evidence of accuracy: its EoE fold changes are "
+    "published ones (GEO GSE58640), and its GERD and IGHE-high groups are invented"
+)
 
 
 def run(config: Demo) -> int:
+    compute = [f"compute.{key}={value}" for key, value in config.compute if value is not None]
+    statuses = {}
     with open_output(config, (), None) as output, ray_cluster(config.compute.cpus):
-        say("Simulating four patients")
-        data = f"data={write_cohort(output.folder / f'cohort-{config.seed}', config.seed)}"
-        model = f"model={output.folder / 'train'}"
-        shared = [
-            data,
-            *(f"compute.{key}={value}" for key, value in config.compute if value is not None),
-        ]
-
-        def keys(step: str, *more: str) -> list[str]:
-            say(f"\n== {step}")
-            return [*shared, f"out={output.folder / step}", *more]
-
-        statuses = {
-            "inspect": slides_inspect.run(load_config(SlidesInspect, keys("inspect"))),
-            "train": hca_train.run(
-                load_config(HcaTrain, keys("train", f"seed={config.seed}", *QUICK_TRAINING))
-            ),
-            "search": hca_search.run(load_config(HcaSearch, keys("search", model))),
-            "evaluate": hca_evaluate.run(load_config(HcaEvaluate, keys("evaluate", model))),
-        }
-        say("\nDone. This page links the four reports.")
+        for command, *keys in _steps(output.folder, config.seed):
+            say(f"\n== mucosa {command}")
+            step = command.replace(" ", "-")
+            statuses[step] = main(
+                [*command.split(), f"out={output.folder / step}", *keys, *compute]
+            )
+            if statuses[step] == INTERRUPTED:
+                return INTERRUPTED
+            if statuses[step] == NOT_STARTED:
+                raise InputError(f"the demo stopped at `mucosa {command}`")
+        say("\nDone. This page links all the reports.")
         output.finish({"simulated": True, "exit_statuses": statuses})
     return max(statuses.values())
+
+
+def _steps(out: Path, seed: int) -> Iterator[tuple[str, ...]]:
+    cohorts, seeded = out / f"cohorts-{seed}", f"seed={seed}"
+
+    data, model = f"data={walls.write_cohort(cohorts / 'hca', seed)}", f"model={out / 'hca-train'}"
+    yield "slides inspect", data
+    yield "hca train", data, seeded, CARTOONS, *_small_nets(240, "proposer", "verifier")
+    yield "hca search", data, model
+    yield "hca evaluate", data, model
+
+    data, model = (
+        f"data={biopsies.write_cohort(cohorts / 'eos', seed)}",
+        f"model={out / 'eos-train'}",
+    )
+    yield "eos train", data, seeded, CARTOONS, *_small_nets(120, "detector")
+    yield "eos count", data, model
+    yield "eos evaluate", data, model
+
+    data = f"data={photographs.write_cohort(cohorts / 'eoe', 'global', 20, seed)}"
+    model, tiles = f"model={out / 'eoe-train'}", f"tiles={out / 'eoe-tiles'}"
+    small_net = "backbone=test_resnet", "weights=none", "epochs=6", "learning_rate=0.005"
+    yield "eoe tiles", data
+    yield (
+        "eoe train",
+        data,
+        tiles,
+        seeded,
+        CARTOONS,
+        *small_net,
+        "batch_size=8",
+        "stain_jitter=false",
+    )
+    yield "eoe predict", data, model
+    yield "eoe evaluate", data, model
+
+    manifest, therapy = lanes.write_cohort(cohorts / "mrna", seed)
+    data, model = f"data={manifest}", f"model={out / 'mrna-train'}"
+    yield "mrna normalize", data
+    yield "mrna train", data, seeded, LANES, "repeats=0"
+    yield "mrna score", f"data={therapy}", model
+    yield "mrna evaluate", data, model, seeded, "repeats=2", "clinical=[peak_count]"
+
+
+def _small_nets(steps: int, *detectors: str) -> list[str]:
+    """From random weights: cartoons need no more, and nothing is downloaded."""
+    shared = "backbone=mobilenetv4_conv_small", "weights=none", "rounds=2", "learning_rate=0.005"
+    return [
+        *(
+            f"{net}.{key}"
+            for net in ("segmenter", *detectors)
+            for key in (*shared, f"steps={steps}")
+        ),
+        *(f"{net}.crop_px=64" for net in detectors),
+        "segmenter.crop_px=128",
+        "segmenter.batch_size=12",
+    ]
 
 
 if __name__ == "__main__":

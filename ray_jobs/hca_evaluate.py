@@ -57,11 +57,7 @@ def run(config: HcaEvaluate) -> int:
         for each in assessment.overall:
             say(f"{each.group}: sensitivity {each.sensitivity}, specificity {each.specificity}")
         summary = {
-            "model": {
-                "source": config.model,
-                "identity": model.identity,
-                "cautions": model.cautions,
-            },
+            "model": model.about,
             "seen_in_training": seen,
             "problems": problems + unsearched,
             "left_out": left_out,

@@ -11,7 +11,7 @@ import pandas as pd
 from mucosa.conf.schema import HcaSearch
 from mucosa.libs.files import file_name_for, replacing, write_whole
 from mucosa.libs.hca.exports import draw_candidates, image_name, write_for_viewers
-from mucosa.libs.hca.findings import Survey
+from mucosa.libs.hca.findings import Findings, Survey
 from mucosa.libs.hca.model import Model, load_model
 from mucosa.libs.hca.pictures import LAYER_COLOURS
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
@@ -23,8 +23,9 @@ from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.fan_out import Workers, start_workers
 from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
+from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.output import Output, open_output
-from mucosa.ray_jobs.runtime.searching import Searched, Searcher
+from mucosa.ray_jobs.runtime.searching import Searcher
 
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers")
 CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
@@ -79,14 +80,14 @@ def run(config: HcaSearch) -> int:
             )
             say("\n  ".join([f"{result.specimen}: {result.status}, {score}", *result.reasons]))
         summary = {
-            "model": {"source": config.model, "identity": identity, "cautions": model.cautions},
+            "model": model.about,
             "specimens": [
                 {**each.result.model_dump(), "folder": f"sets/{each.folder}"} for each in specimens
             ],
             "left_out": left_out,
             "slides": len(done),
             "slides_reused": sum(each.reused for each in done),
-            "workers": {"kind": workers.kind, "count": workers.width, "device": workers.device},
+            "workers": workers.about,
             "seconds": round(time.perf_counter() - started, 3),
         }
         output.finish(
@@ -105,7 +106,7 @@ def _prepare(
     output: Output,
     workers: Workers,
     model: Model,
-    searched: Mapping[Entry, Searched],
+    searched: Mapping[Entry, Kept[Findings]],
     item: tuple[int, tuple[Specimen, list[Entry]]],
 ) -> _Reviewable:
     position, (specimen, entries) = item

@@ -1,26 +1,24 @@
 """`mucosa hca train`"""
 
-import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from mucosa.conf.schema import HcaTrain
-from mucosa.libs.bundle import write_bundle
+from mucosa.libs.bundle import net_files, write_bundle
 from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest, locate
 from mucosa.libs.hca.anatomy import BOWEL
 from mucosa.libs.hca.assessment import ALL_LEVELS, assess
 from mucosa.libs.hca.card import Card
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import NET_FILES, Model, fold_folder, load_model
+from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model, fold_folder, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.training import train_model
 from mucosa.libs.manifest import held_out_patients, read_entries
-from mucosa.libs.nets.lesson import Lesson
 from mucosa.libs.nets.spec import StoredNet
-from mucosa.libs.version import VERSION
+from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.fan_out import start_workers
@@ -28,18 +26,14 @@ from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.searching import Searcher
 
-RESULTS = ("model.json", *NET_FILES, "folds")
+RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
 
 def run(config: HcaTrain) -> int:
     entries = read_entries(config.data)
     held_out = held_out_patients(entries, config.hold_out)
-    earlier = load_model(config.model) if config.model else None
     tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
-    if earlier and (seen := sorted(filter(earlier.card.trained_on.includes, tested))):
-        raise InputError(f"{config.model} was trained on {seen[0]}, who can no longer be held out")
-    if earlier and earlier.source == str(locate(config.out)):
-        raise InputError("out= is the model to continue from; choose another folder")
+    earlier = earlier_model(Model, config, tested)
     left_out = other_stains(entries)
     with (
         open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
@@ -81,7 +75,7 @@ def run(config: HcaTrain) -> int:
         for caution in model.cautions:
             say(caution)
         summary = {
-            "model": {"source": config.out, "identity": model.identity, "cautions": model.cautions},
+            "model": model.about,
             "card": card,
             "problems": problems,
             "left_out": left_out,
@@ -94,20 +88,7 @@ def run(config: HcaTrain) -> int:
 def _train(
     slides: Sequence[LabelledSlide], config: HcaTrain, earlier: Model | None, searcher: Searcher
 ) -> tuple[Card, dict[str, StoredNet]]:
-    # Ray Train is slow to import, and a mistake in the manifest should not have to wait for it.
-    from mucosa.ray_jobs.runtime.train_loop import fit
-
-    recipe = config.model_dump(
-        include={*TrainSettings.model_fields, "classes", "mpp"} - {"description"}
-    )
-    state = state_of([slide.entry for slide in slides])
-    folder = (
-        searcher.work / "training" / digest(VERSION, recipe, state, earlier and earlier.identity)
-    )
-    stages = itertools.count(1)
-
-    def fit_stage(lessons: Mapping[str, Lesson]) -> None:
-        fit(lessons, folder / f"stage-{next(stages)}", config.seed, searcher.workers)
+    folder, fit = stages(slides, config, TrainSettings, earlier, searcher)
 
     def search(
         chosen: Sequence[LabelledSlide], bundle: Path, settings: SearchSettings
@@ -123,7 +104,7 @@ def _train(
             raise InputError(failed[0])
         return found
 
-    return train_model(slides, config, earlier, folder, fit_stage, search)
+    return train_model(slides, config, earlier, folder, fit, search)
 
 
 if __name__ == "__main__":

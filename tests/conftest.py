@@ -31,9 +31,9 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cohort(demo):
-    return demo / "cohort-0"
+    return demo / "cohorts-0/hca"
 
 
 @pytest.fixture(scope="session")
 def cartoon_model(demo):
-    return load_model(demo / "train")
+    return load_model(demo / "hca-train")

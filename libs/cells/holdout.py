@@ -8,12 +8,9 @@ import shapely
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.slides import Box
 
-# Larger than a group of cells, so that few groups are parted.
-SQUARE_UM = 400
-
 
 def hold_out(
-    slides: Sequence[LabelledSlide], share: float, seed: int
+    slides: Sequence[LabelledSlide], share: float, square_um: int, seed: int
 ) -> tuple[list[LabelledSlide], list[LabelledSlide]]:
     """The same slides twice: annotated where the nets train, and annotated in the rest.
 
@@ -23,7 +20,7 @@ def hold_out(
     squares = [
         (slide.entry.patient, int(box.holds(slide.cells).sum()), rng.random(), index, box)
         for index, slide in enumerate(slides)
-        for box in slide.tissue.box.scaled(slide.tissue.mpp).cells(SQUARE_UM, SQUARE_UM)
+        for box in slide.tissue.box.scaled(slide.tissue.mpp).cells(square_um, square_um)
     ]
     held: list[list[Box]] = [[] for _ in slides]
     for turn, (*_, index, box) in enumerate(sorted(squares)):

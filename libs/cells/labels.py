@@ -1,7 +1,7 @@
 """What a slide's annotations say, checked against the slide and measured in microns."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -126,6 +126,13 @@ def read_labels(
     )
     _require_readable(slide, np.vstack([cells, labelled.tissue_points(labelled.known)]))
     return labelled
+
+
+def require_examples(slides: Sequence[LabelledSlide], vocabulary: Vocabulary) -> None:
+    if not any(len(slide.cells) for slide in slides):
+        raise InputError(f"no '{vocabulary.targets[0]}' is annotated on the training slides")
+    if all(slide.known.is_empty for slide in slides):
+        raise InputError(f"nothing is known to be background; mark an '{AREA_OF_INTEREST}'")
 
 
 def _by_class(

@@ -1,6 +1,6 @@
 """Teaches a net the layers of a tissue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -12,12 +12,16 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.nets.dense import DenseNet
+from mucosa.libs.nets.lesson import Lesson, Round
 from mucosa.libs.nets.schedule import Schedule
 
 UNLABELLED = -1
 
 
-class LayerLesson:
+class LayerLesson(Lesson):
+    net: DenseNet
+    schedule: Schedule
+
     def __init__(self, net: DenseNet, schedule: Schedule, slides: Sequence[LabelledSlide]) -> None:
         self.net, self.schedule = net, schedule
         nowhere = shapely.Polygon()
@@ -29,10 +33,11 @@ class LayerLesson:
         )
         self._pools = [spots for spots in by_layer if spots]
 
-    def review(self, rng: np.random.Generator) -> None:
-        """Layers are common enough that random crops cover the hard ones."""
+    def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
+        forward.train()
+        return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
 
-    def loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
+    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
         crops = [
             draw_crop(self._pools[pool], self.net.spec, self.schedule.crop_px, 0.4, rng)
             for pool in rng.integers(len(self._pools), size=batch_size)

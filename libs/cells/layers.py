@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from mucosa.libs.arrays import Array, Mask
@@ -16,7 +15,6 @@ from mucosa.libs.slides.raster import Raster, dilate
 
 REGION_PX = 128  # of the tissue mask
 CONTEXT_PX = 48  # of the net, read around each region
-DEEPEST_UM = 250
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,6 @@ class Layers:
         doubtful = dilate(self.tissue.values & ~sure, margin_um / self.tissue.mpp)
         ruled_out: Mask = self.tissue.values & ~doubtful
         return ruled_out
-
-    def depth_um(self) -> Raster:
-        """The distance to the nearest border of the layer, up to `DEEPEST_UM`."""
-        layer = self.likeliest.view(np.uint8)
-        inner = cv2.morphologyEx(layer, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0
-        depth = cv2.distanceTransform(inner.view(np.uint8), cv2.DIST_L1, 3, dstType=cv2.CV_8U)
-        return self.tissue.like(np.minimum(depth * np.float16(self.tissue.mpp), DEEPEST_UM))
 
 
 def regions_of(mask: Raster) -> list[Box]:

@@ -1,6 +1,6 @@
 """Teaches a net to put a peak on each target cell, and none on what resembles one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
 from mucosa.libs.nets.dense import DenseNet
+from mucosa.libs.nets.lesson import Lesson, Round
 from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.run_torch import TorchNet
 from mucosa.libs.nets.schedule import Schedule
@@ -23,7 +24,10 @@ DECOYS_PER_TARGET = 4
 MINING_HALO_PX = 16
 
 
-class PointLesson:
+class PointLesson(Lesson):
+    net: DenseNet
+    schedule: Schedule
+
     def __init__(
         self,
         net: DenseNet,
@@ -40,11 +44,15 @@ class PointLesson:
         self._mines = decoys is None
         self._decoys = Spots(slides, decoys) if decoys else self._background
 
-    def review(self, rng: np.random.Generator) -> None:
+    def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
+        if turn.index and self._mines:
+            self._mine(turn.rng)
+        forward.train()
+        return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
+
+    def _mine(self, rng: np.random.Generator) -> None:
         """Searches a sample of the annotated tissue, and keeps the best false alarms as decoys."""
-        if not self._mines:
-            return
-        net, spec = TorchNet(self.net), self.net.spec
+        net, spec = TorchNet(self.net, self.net.spec), self.net.spec
         windows: dict[int, set[Box]] = {id(slide): set() for slide in self._slides}
         for slide, spot in (self._background.draw(rng) for _ in range(MINED_WINDOWS)):
             x, y = (spot / spec.mpp).astype(int).tolist()
@@ -62,7 +70,7 @@ class PointLesson:
         decoys = best_decoys(self._slides, peaks, self._radius_um, DECOYS_PER_TARGET)
         self._decoys = Spots(self._slides, decoys)
 
-    def loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
+    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
         pools = self._targets, self._decoys or self._background, self._background
         shares = (np.arange(batch_size) + rng.random()) / batch_size
         crops = [

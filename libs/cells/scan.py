@@ -9,7 +9,7 @@ from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
 from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.spec import ALIGN_PX, Net
 from mucosa.libs.slides import Box, Slide
-from mucosa.libs.slides.focus import black_squares, blurred_squares
+from mucosa.libs.slides.focus import black_squares, blurred_squares, square_px
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tiles import Damage
 
@@ -17,8 +17,6 @@ HALO_PX = 32
 # Two windows see a cell on their border a little differently. Both keep it; `distinct` then
 # keeps one.
 OVERLAP_PX = 8
-# Windows shrink to their tissue in these steps, which leaves few sizes to batch.
-TRIM_PX = 64
 LOOK_PX = 6 * ALIGN_PX
 
 
@@ -53,7 +51,8 @@ def _windows(area: Raster, mpp: float) -> list[Box]:
     for window in area.box.scaled(area.mpp / mpp).split(WINDOW_PX):
         needed = area.crop(window.scaled(mpp / area.mpp)).occupied()
         if needed.area:
-            windows.append(needed.scaled(area.mpp / mpp).overlap(window).aligned(TRIM_PX))
+            # In the steps that focus is judged in, which also leaves few sizes to batch.
+            windows.append(needed.scaled(area.mpp / mpp).overlap(window).aligned(square_px(mpp)))
     return windows
 
 

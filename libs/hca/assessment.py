@@ -1,9 +1,7 @@
 """A whole evaluation, ready for `summary.json` and a report."""
 
-import io
 from collections.abc import Mapping, Sequence
 
-from matplotlib.figure import Figure
 from pydantic import BaseModel, Field
 
 from mucosa.libs.hca.card import Figures
@@ -16,6 +14,7 @@ from mucosa.libs.hca.evaluation import (
     specimen_ranks,
 )
 from mucosa.libs.hca.verdicts import Verdicts
+from mucosa.libs.reports.charts import panels, png
 
 ALL_LEVELS = "all levels"
 
@@ -49,8 +48,7 @@ def assess(variants: Mapping[str, Sequence[Verdicts]], likely: float) -> Assessm
 
 
 def _chart(curves: Mapping[str, Mapping[str, Curve]]) -> bytes:
-    figure = Figure(figsize=(10, 3.6 * len(curves)), layout="constrained")
-    rows = figure.subplots(len(curves), 2, squeeze=False, sharey=True)
+    rows = panels(len(curves), 2)
     for (roc, froc), (kind, variants) in zip(rows, curves.items(), strict=True):
         for name, curve in variants.items():
             sensitivity = 100 * curve.cells_found / max(1, curve.cells)
@@ -60,7 +58,6 @@ def _chart(curves: Mapping[str, Mapping[str, Curve]]) -> bytes:
         roc.set(title=f"ROC, {kind}", xlabel="100 − specificity (%)", xlim=(0, 2))
         roc.set(ylabel="sensitivity (%)", ylim=(0, 101))
         froc.set(title=f"FROC, {kind}", xlabel="false alarms per mm²", xlim=(0, 8))
+        froc.set_ylim(0, 101)
         froc.legend(loc="lower right")
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return picture.getvalue()
+    return png(rows)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from mucosa.libs.files import digest
+from mucosa.libs import bundle
 from mucosa.libs.hca.context import ContextModel
 from mucosa.libs.metrics import Proportion
 
@@ -24,17 +24,10 @@ class Thresholds(BaseModel, frozen=True):
     likely: float = 0.5
 
 
-class TrainedOn(BaseModel, frozen=True):
-    description: str
+class TrainedOn(bundle.TrainedOn, frozen=True):
     slides: int
     cells: dict[str, int]
     infants: int
-    # Digests of the patients' names: enough to refuse a test on them.
-    patients: list[str]
-    notes: list[str] = []
-
-    def includes(self, patient: str) -> bool:
-        return digest(patient) in self.patients
 
 
 class Figures(BaseModel, frozen=True):

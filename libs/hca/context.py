@@ -13,7 +13,7 @@ NEIGHBOURHOOD_UM = 100
 class ContextModel(BaseModel, frozen=True):
     """A logistic model. The defaults are the prior that a fit starts from."""
 
-    weights: dict[str, float] = {"look": 1.0, "neighbours": 1.0, "in_mucosa": -3.0}
+    weights: dict[str, float] = {"look": 1, "unverified": -2, "neighbours": 1, "in_mucosa": -3}
     intercept: float = 0.0
     calibrated: bool = False
 

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-from pyarrow import parquet
 from pydantic import BaseModel
 
-from mucosa.libs.files import replacing
+from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.slides.sections import Section
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
@@ -61,14 +59,13 @@ class Findings:
     def failed(cls, problem: str) -> "Findings":
         return cls(Survey(problems=[problem], retry=True))
 
+    @property
+    def retry(self) -> bool:
+        return self.survey.retry
+
     def save(self, path: Path) -> None:
-        table = pa.Table.from_pandas(self.candidates, preserve_index=False)
-        with replacing(path) as scratch:
-            metadata = {"survey": self.survey.model_dump_json()}
-            parquet.write_table(table.replace_schema_metadata(metadata), scratch)
+        save_record(path, self.survey, self.candidates)
 
     @classmethod
     def load(cls, path: Path) -> "Findings":
-        with parquet.ParquetFile(path) as file:
-            table = file.read()
-        return cls(Survey.model_validate_json(table.schema.metadata[b"survey"]), table.to_pandas())
+        return cls(*load_record(path, Survey))

@@ -4,9 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from mucosa.libs.nets.schedule import Schedule
-
-SMALL_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule, Training
 
 Level = Literal["layers", "verification", "second_look", "context"]
 
@@ -20,12 +18,7 @@ class SearchSettings(BaseModel, frozen=True, extra="forbid"):
     )
 
 
-class TrainSettings(BaseModel, frozen=True, extra="forbid"):
-    description: str = Field("the lab's own slides", description="what the data is, for reports")
-    calibration_share: float = Field(
-        0.2, ge=0, lt=0.6, description="annotated area kept from the nets, to calibrate scores on"
-    )
-    seed: int = Field(0, ge=0, description="seeds every random choice")
+class TrainSettings(Training, frozen=True):
     segmenter: Schedule = Schedule(
         backbone=SMALL_BACKBONE, mpp=3, steps=600, crop_px=112, learning_rate=2e-3
     )

@@ -13,31 +13,23 @@ from mucosa.libs.cells.labels import AREA_OF_INTEREST
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.files import write_whole
 from mucosa.libs.hca.anatomy import GANGLION, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.slides.cartoon import NUCLEUS, Band, draw_bands
 from mucosa.libs.slides.write import write_slide
 from mucosa.libs.tables import csv_text
 
 MPP = 1.0
 WIDTH_PX, HEIGHT_PX, MARGIN_PX = 3328, 2304, 128
-GLASS, NUCLEUS = (244, 244, 244), (85, 45, 125)
-# Top and bottom edge, ground colour, nuclei per mm², and their half axes.
 WALL = {
-    MUCOSA: (128, 640, (190, 135, 195), 5000, (3, 3)),
-    SUBMUCOSA: (640, 1440, (238, 205, 225), 500, (4, 2)),
-    MUSCULARIS: (1440, 1980, (222, 135, 180), 1500, (8, 1)),
-    SEROSA: (1980, 2176, (240, 190, 200), 250, (2, 2)),
+    MUCOSA: Band(128, 640, (190, 135, 195), 5000, (3, 3)),
+    SUBMUCOSA: Band(640, 1440, (238, 205, 225), 500, (4, 2)),
+    MUSCULARIS: Band(1440, 1980, (222, 135, 180), 1500, (8, 1)),
+    SEROSA: Band(1980, 2176, (240, 190, 200), 250, (2, 2)),
 }
 
 
 def draw_wall(cells: Points, rng: np.random.Generator) -> Rgb:
     """A strip of wall with a ganglion cell at each of `cells`."""
-    pixels = np.full((HEIGHT_PX, WIDTH_PX, 3), GLASS, np.uint8)
-    left, right = MARGIN_PX, WIDTH_PX - MARGIN_PX
-    for top, bottom, colour, per_mm2, axes in WALL.values():
-        grain = rng.integers(-12, 12, (bottom - top, right - left, 1), dtype=np.int16)
-        pixels[top:bottom, left:right] = grain + np.array(colour, np.int16)
-        count = round(per_mm2 * (bottom - top) * (right - left) / 1e6)
-        for centre in rng.integers((left, top), (right, bottom), (count, 2)).tolist():
-            cv2.ellipse(pixels, centre, axes, rng.normal(0, 12), 0, 360, NUCLEUS, cv2.FILLED)
+    pixels = draw_bands((WIDTH_PX, HEIGHT_PX), MARGIN_PX, WALL.values(), rng)
     for centre in np.round(cells).astype(int).tolist():
         cv2.ellipse(
             pixels, centre, (15, 11), rng.uniform(0, 180), 0, 360, (165, 95, 170), cv2.FILLED

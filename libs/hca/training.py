@@ -1,7 +1,7 @@
 """The order in which a ganglion model is trained. The caller says where each step runs."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -9,29 +9,29 @@ import torch
 from mucosa.libs.arrays import Points
 from mucosa.libs.bundle import write_bundle
 from mucosa.libs.cells.holdout import hold_out
-from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
-from mucosa.libs.errors import InputError
+from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.files import digest
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
 from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
 from mucosa.libs.hca.card import Card, TrainedOn
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import PROPOSER, SEGMENTER, VERIFIER, Model, load_model
+from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.verdicts import check
 from mucosa.libs.nets.export import store
-from mucosa.libs.nets.lesson import Lesson
+from mucosa.libs.nets.lesson import Fit
 from mucosa.libs.nets.spec import StoredNet
 from mucosa.libs.nets.start import starting_net
 
-# Trains each lesson's net in place.
-Fit = Callable[[Mapping[str, Lesson]], None]
 # Searches slides with the bundle in a folder.
 Search = Callable[[Sequence[LabelledSlide], Path, SearchSettings], list[Findings]]
 
 VERIFIER_DECOYS_PER_TARGET = 10
+# Larger than a group of cells, so that few groups are parted.
+SPARED_SQUARE_UM = 400
 
 
 def train_model(
@@ -44,20 +44,19 @@ def train_model(
 ) -> tuple[Card, dict[str, StoredNet]]:
     """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
     cells = Counter(str(name) for slide in slides for name in slide.cell_classes)
-    if not cells:
-        raise InputError(f"no '{BOWEL.targets[0]}' is annotated on the training slides")
-    if all(slide.known.is_empty for slide in slides):
-        raise InputError("nothing is known to be background; mark an 'Area of interest'")
+    require_examples(slides, BOWEL)
     torch.manual_seed(settings.seed)
     can_spare = cells.total() * settings.calibration_share >= FEWEST_CELLS
-    training, spared = hold_out(slides, settings.calibration_share * can_spare, settings.seed)
+    training, spared = hold_out(
+        slides, settings.calibration_share * can_spare, SPARED_SQUARE_UM, settings.seed
+    )
     targets = tuple(name for name in BOWEL.targets if name in cells)
     inherited = earlier.stored_nets() if earlier else {}
 
     # Every net is made first, so that missing weights stop the run at once.
     proposer = starting_net(settings.proposer, targets, 4, inherited.get(PROPOSER))
     verifier = starting_net(settings.verifier, proposer.spec.classes, 8, inherited.get(VERIFIER))
-    lessons: dict[str, Lesson] = {
+    lessons: dict[str, PointLesson | LayerLesson] = {
         PROPOSER: PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
     }
     nets: dict[str, StoredNet] = {}
@@ -79,7 +78,7 @@ def train_model(
     card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, ancestors))
 
     fit(lessons)
-    nets |= {name: store(lesson.net) for name, lesson in lessons.items()}
+    nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
 
     write_bundle(scratch / "proposing", card, nets)
     proposals = search(slides, scratch / "proposing", SearchSettings(without=("layers", "context")))
@@ -87,7 +86,7 @@ def train_model(
         training, list(map(_scored_points, proposals)), CELL_RADIUS_UM, VERIFIER_DECOYS_PER_TARGET
     )
     fit({VERIFIER: PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, decoys)})
-    nets[VERIFIER] = store(verifier)
+    nets[VERIFIER] = store(verifier, verifier.spec)
 
     write_bundle(scratch / "verifying", card, nets)
     found = search(slides, scratch / "verifying", SearchSettings())

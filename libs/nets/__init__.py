@@ -1,1 +1,1 @@
-"""Fully convolutional nets: their shape, their training, and running them on a CPU or a GPU."""
+"""Neural nets: their shape, their training, and running them on a CPU or a GPU."""

@@ -1,7 +1,10 @@
 """Makes a batch look as if other labs had stained and scanned it. Runs on the training device."""
 
+import math
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 # Optical density of haematoxylin, eosin and what is left (Ruifrok and Johnston, 2001).
 STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
@@ -41,3 +44,17 @@ def jitter_focus(pixels: Tensor) -> Tensor:
     around = (pixels[:, :-2, 1:-1] + pixels[:, 2:, 1:-1]).add_(pixels[:, 1:-1, :-2])
     inner.lerp_(around.add_(pixels[:, 1:-1, 2:]).mul_(0.25), 1.5 * blur - 0.7)
     return pixels.addcmul_(5 * noise**2, grain)
+
+
+def turn_and_shift(pixels: Tensor, most_shift_px: int) -> Tensor:
+    """Turns each square picture by up to 90°, mirrors and shifts it. Glass fills the corners."""
+    count, side = pixels.shape[:2]
+    angle = torch.rand(count, device=pixels.device) * math.pi / 2
+    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(count, 2, 2)
+    mirror = 2 * torch.randint(2, (count, 2, 1), device=pixels.device) - 1
+    shift = torch.rand(count, 2, 1, device=pixels.device) * 2 * most_shift_px / side
+    grid = functional.affine_grid(
+        torch.cat([mirror * turn, shift], 2), [count, 3, side, side], align_corners=False
+    )
+    ink = 255 - pixels.permute(0, 3, 1, 2).float()
+    return (255 - functional.grid_sample(ink, grid, align_corners=False)).permute(0, 2, 3, 1)

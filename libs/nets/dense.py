@@ -1,4 +1,4 @@
-"""The one architecture: the first stages of a timm backbone, and a light head."""
+"""The net that maps a picture: the first stages of a timm backbone, and a light head."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mucosa.libs.errors import InputError
+from mucosa.libs.nets.backbone import create_backbone, require_backbone
 from mucosa.libs.nets.spec import ALIGN_PX, NetSpec
 
 HEAD_STRIDE_PX = ALIGN_PX // 2
@@ -25,7 +26,7 @@ class DenseNet(nn.Module):
         for layer in self.backbone.modules():
             if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride[0] > 1:
                 layer.__class__ = _FullPrecisionOnCpu
-        fine, coarse = self.backbone.feature_info.channels()  # type: ignore[operator, union-attr]
+        fine, coarse = self.backbone.feature_info.channels()
         self.from_fine = nn.Conv2d(fine, HEAD_WIDTH, 1, bias=False)
         self.from_coarse = nn.Conv2d(coarse, HEAD_WIDTH, 1, bias=False)
         subpixels = HEAD_STRIDE_PX // spec.stride_px
@@ -41,10 +42,6 @@ class DenseNet(nn.Module):
         # Targets are rare; starting from that belief keeps the first steps calm.
         assert self.logits.bias is not None
         nn.init.constant_(self.logits.bias, -4)
-
-    @property
-    def device(self) -> torch.device:
-        return self.logits.weight.device
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Channels come last, in and out. Pixels run from 0 to 255, in any dtype."""
@@ -84,10 +81,8 @@ class _FullPrecisionOnCpu(nn.Conv2d):
             return super().forward(features.float()).to(features.dtype)
 
 
-def _backbone(name: str, weights: str) -> nn.Module:
-    # timm would take other names as hub addresses, and a bundle must not make it call out.
-    if ":" in name or not timm.is_model(name):
-        raise InputError(f"timm has no backbone named '{name}'")
+def _backbone(name: str, weights: str) -> Any:
+    require_backbone(name)
     try:
         with torch.device("meta"):
             stages: Any = timm.create_model(name, features_only=True).feature_info
@@ -96,18 +91,11 @@ def _backbone(name: str, weights: str) -> nn.Module:
     except (RuntimeError, ValueError) as error:
         raise InputError(f"{name} has no features at strides 8 and 16; choose a CNN") from error
     nested = "." in stages.module_name(wanted[-1])
-    try:
-        return timm.create_model(
-            name,
-            pretrained=weights != "none",
-            pretrained_cfg_overlay=None if weights in {"none", "pretrained"} else {"file": weights},
-            features_only=True,
-            # This wrapper drops the later stages.
-            feature_cfg={"feature_cls": "list", "flatten_sequential": nested},
-            out_indices=wanted,
-        )
-    except Exception as error:  # from the hub, the disk or the state dict
-        raise InputError(
-            f"the {weights} weights of {name} could not be loaded ({str(error)[:160]}); without "
-            "internet, set weights= to a timm checkpoint file"
-        ) from error
+    return create_backbone(
+        name,
+        weights,
+        features_only=True,
+        # This wrapper drops the later stages.
+        feature_cfg={"feature_cls": "list", "flatten_sequential": nested},
+        out_indices=wanted,
+    )

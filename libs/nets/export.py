@@ -11,32 +11,33 @@ import safetensors.torch
 import torch
 from onnxscript import optimizer
 
-from mucosa.libs.nets.dense import DenseNet
-from mucosa.libs.nets.spec import ALIGN_PX, NetSpec, StoredNet
+from mucosa.libs.nets.run_torch import untrained
+from mucosa.libs.nets.spec import ALIGN_PX, NetSpec, PictureSpec, Spec, StoredNet
 
 
-def store(net: DenseNet) -> StoredNet:
+def store(net: torch.nn.Module, spec: Spec) -> StoredNet[Spec]:
     """Kernels are kept in half precision, which halves a bundle; the statistics are not."""
     state = {
         name: (tensor.half() if tensor.ndim == 4 else tensor).contiguous()
         for name, tensor in net.cpu().state_dict().items()
     }
-    return StoredNet(net.spec, safetensors.torch.save(state), _graph(net.spec))
+    return StoredNet(spec, safetensors.torch.save(state), _graph(spec))
 
 
 @functools.cache
-def _graph(spec: NetSpec) -> bytes:
-    net = DenseNet(spec).eval()
+def _graph(spec: NetSpec | PictureSpec) -> bytes:
+    net = untrained(spec).eval()
     weight_names = set(net.state_dict())
-    example = torch.zeros(2, 4 * ALIGN_PX, 6 * ALIGN_PX, 3, dtype=torch.uint8)
-    free = torch.export.Dim.DYNAMIC
+    is_dense = isinstance(spec, NetSpec)
+    size = (4 * ALIGN_PX, 6 * ALIGN_PX) if isinstance(spec, NetSpec) else (spec.side_px,) * 2
+    example = torch.zeros(2, *size, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
             net,
             (example,),
             input_names=["pixels"],
-            dynamic_shapes=[{0: free, 1: free, 2: free}],
+            dynamic_shapes=[dict.fromkeys(range(3 if is_dense else 1), torch.export.Dim.DYNAMIC)],
             # That would merge weights under new names. ONNX Runtime merges them when it loads.
             optimize=False,
         )

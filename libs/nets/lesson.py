@@ -1,20 +1,44 @@
 """What the training loop needs to know about a net that it is to train."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor, nn
 
-from mucosa.libs.nets.dense import DenseNet
-from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.arrays import Array
+from mucosa.libs.nets.schedule import Pace
+
+# One pass over this worker's share of the named table, in batches of the given size.
+Feed = Callable[[str, int], Iterable[Mapping[str, Array]]]
 
 
-class Lesson(Protocol):
-    net: DenseNet
-    schedule: Schedule
+@dataclass(frozen=True)
+class Round:
+    index: int
+    steps: int
+    batch_size: int  # of this worker
+    rng: np.random.Generator
+    feed: Feed
 
-    def review(self, rng: np.random.Generator) -> None:
-        """Called between rounds, to choose what to practise next."""
 
-    def loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
-        """The loss on a fresh batch. `forward` is `net`, perhaps wrapped for several workers."""
+class Lesson(ABC):
+    net: nn.Module
+    schedule: Pace
+    # Compiling takes a minute, which only a long training on a GPU wins back.
+    worth_compiling = False
+    # Rounds without a better `watched_loss` after which training stops.
+    patience = 0
+
+    @abstractmethod
+    def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
+        """One per step. `forward` is `net`, perhaps wrapped for several workers."""
+
+    def watched_loss(self, turn: Round) -> Tensor | None:
+        """The summed loss and the count of this worker's examples that are not trained on."""
+        return None
+
+
+# Trains each lesson's net in place, wherever the caller likes.
+Fit = Callable[[Mapping[str, Lesson]], None]

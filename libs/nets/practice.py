@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from mucosa.libs.nets.lesson import Lesson
+from mucosa.libs.nets.lesson import Feed, Lesson, Round
+from mucosa.libs.nets.schedule import Pace
 
 WARM_UP_SHARE = 0.05
 
@@ -15,38 +16,36 @@ def make_optimizer(lesson: Lesson) -> torch.optim.Optimizer:
     return torch.optim.AdamW(lesson.net.parameters(), weight_decay=0.05, fused=True)
 
 
-def practise(
-    lesson: Lesson,
-    forward: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    round_index: int,
-    seed: tuple[int, ...],
-    workers: int = 1,
-) -> float:
-    """Returns the mean loss. Depends only on its arguments, so a resumed run repeats it."""
-    schedule, device = lesson.schedule, lesson.net.device
-    rng = np.random.default_rng([*seed, round_index])
+def start_round(pace: Pace, index: int, seed: tuple[int, ...], workers: int, feed: Feed) -> Round:
+    """Depends only on its arguments, so a resumed run draws the same numbers."""
+    rng = np.random.default_rng([*seed, index])
     torch.manual_seed(int(rng.integers(1 << 31)))
-    if round_index:
-        lesson.review(rng)
-    forward.train()
-    first, last = (
-        schedule.steps * each // schedule.rounds for each in (round_index, round_index + 1)
-    )
-    total = torch.zeros((), device=device)
-    for step in range(first, last):
-        done = (step + 0.5) / schedule.steps
+    steps = _steps_before(pace, index + 1) - _steps_before(pace, index)
+    return Round(index, steps, max(2, pace.batch_size // workers), rng, feed)
+
+
+def practise(
+    lesson: Lesson, forward: nn.Module, optimizer: torch.optim.Optimizer, turn: Round
+) -> float:
+    """Returns the mean loss."""
+    pace, losses = lesson.schedule, []
+    for step, loss in enumerate(lesson.losses(forward, turn), _steps_before(pace, turn.index)):
+        done = min(1.0, (step + 0.5) / pace.steps)
         rate = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
-        loss = lesson.loss(forward, max(2, schedule.batch_size // workers), rng)
+        optimizer.param_groups[0]["lr"] = pace.learning_rate * rate
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(forward.parameters(), 5.0)
         optimizer.step()
-        total += loss.detach()
-    if not total.isfinite():
+        losses.append(loss.detach())
+    mean = float(sum(losses)) / max(1, len(losses))
+    if not math.isfinite(mean):
         raise FloatingPointError("training diverged; lower the learning_rate")
-    return float(total) / max(1, last - first)
+    return mean
+
+
+def _steps_before(pace: Pace, round_index: int) -> int:
+    return pace.steps * round_index // pace.rounds
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

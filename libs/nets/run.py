@@ -1,44 +1,47 @@
 """Runs a stored net. On a CPU that is ONNX Runtime, and torch is never imported."""
 
+from typing import Generic
+
 import numpy as np
 import onnxruntime
 import safetensors.numpy
 
 from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.nets.spec import Net, StoredNet
+from mucosa.libs.nets.spec import Net, Spec, StoredNet, batch_px
 
 onnxruntime.disable_telemetry_events()
 
 
-class OnnxNet:
-    # A CPU is fastest on what fits its cache.
-    batch_px = 1 << 16
+class OnnxNet(Generic[Spec]):
+    batch_px = batch_px("cpu")
 
-    def __init__(self, stored: StoredNet) -> None:
+    def __init__(self, stored: StoredNet[Spec]) -> None:
         self.spec = stored.spec
-        weights = safetensors.numpy.load(stored.weights)
-        kept = {
-            name: onnxruntime.OrtValue.ortvalue_from_numpy(array.astype(np.float32))
-            for name, array in weights.items()
-            if array.dtype.kind == "f"
-        }
-        options = onnxruntime.SessionOptions()
-        options.add_external_initializers(list(kept), list(kept.values()))
-        # Regions run side by side, which scales better than threads inside one.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(
-            stored.graph, options, providers=["CPUExecutionProvider"]
-        )
+        self._session = open_session(stored, onnxruntime.SessionOptions())
 
     def __call__(self, pixels: Rgb) -> Array:
         logits: Array = self._session.run(None, {"pixels": pixels})[0]
         return logits
 
 
-def load_net(stored: StoredNet, device: str) -> Net:
+def open_session(
+    stored: StoredNet[Spec], options: onnxruntime.SessionOptions
+) -> onnxruntime.InferenceSession:
+    kept = {
+        name: onnxruntime.OrtValue.ortvalue_from_numpy(array.astype(np.float32))
+        for name, array in safetensors.numpy.load(stored.weights).items()
+        if array.dtype.kind == "f"
+    }
+    options.add_external_initializers(list(kept), list(kept.values()))
+    # Regions run side by side, which scales better than threads inside one.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(stored.graph, options, providers=["CPUExecutionProvider"])
+
+
+def load_net(stored: StoredNet[Spec], device: str) -> Net[Spec]:
     if device == "cpu":
         return OnnxNet(stored)
     from mucosa.libs.nets.run_torch import TorchNet, restore
 
-    return TorchNet(restore(stored).to(device))
+    return TorchNet(restore(stored).to(device), stored.spec)

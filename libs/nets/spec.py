@@ -1,17 +1,20 @@
 """What a net is, apart from its weights."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Generic, Literal, Protocol
 
 from pydantic import BaseModel
+from typing_extensions import TypeVar
 
 from mucosa.libs.arrays import Array, Rgb
 
-# The coarsest features of any net. Inputs are a multiple of this, and start on a multiple of it.
+# The coarsest features of any dense net. Inputs are a multiple of this, and start on one.
 ALIGN_PX = 16
 
 
 class NetSpec(BaseModel, frozen=True, extra="forbid"):
+    """Gives logits as (n, height / stride, width / stride, classes)."""
+
     backbone: str
     classes: tuple[str, ...]
     mpp: float
@@ -23,19 +26,36 @@ class NetSpec(BaseModel, frozen=True, extra="forbid"):
         return self.stride_px * self.mpp
 
 
+class PictureSpec(BaseModel, frozen=True, extra="forbid"):
+    """Gives logits as (n, classes), or the backbone's features if there are no classes."""
+
+    backbone: str
+    classes: tuple[str, ...]
+    side_px: int
+    preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
+
+
+Spec = TypeVar("Spec", bound=NetSpec | PictureSpec, default=NetSpec)
+
+
 @dataclass(frozen=True)
-class StoredNet:
+class StoredNet(Generic[Spec]):
     """Both runtimes take the same weights; the ONNX graph holds none of its own."""
 
-    spec: NetSpec
+    spec: Spec
     weights: bytes  # safetensors
     graph: bytes
 
 
-class Net(Protocol):
-    spec: NetSpec
+def batch_px(device: str) -> int:
+    """A CPU is fastest on what fits its cache."""
+    return 1 << (16 if device == "cpu" else 23)
+
+
+class Net(Protocol[Spec]):
+    spec: Spec
     # How many input pixels are best given at once.
     batch_px: int
 
     def __call__(self, pixels: Rgb) -> Array:
-        """From (n, height, width, 3) to logits (n, height / stride, width / stride, classes)."""
+        """Takes (n, height, width, 3)."""

@@ -24,6 +24,8 @@ _templates.filters["data_url"] = _data_url
 _templates.filters["number"] = lambda value, digits=0: (
     "–" if value is None else f"{value:,.{digits}f}"
 )
+_templates.filters["percent"] = lambda value: "–" if value is None else f"{value:.0%}"
+_templates.filters["zip"] = zip
 
 
 def render(template: str, **values: object) -> str:

@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from mucosa.libs.arrays import Mask, Rgb
+from mucosa.libs.arrays import Array, Mask, Rgb
+
+COLD_TO_HOT = np.array([(30, 100, 220), (235, 235, 120), (220, 20, 20)])
 
 
 def jpeg(pixels: Rgb, quality: int = 85) -> bytes:
@@ -25,3 +27,9 @@ def tint(pixels: Rgb, mask: Mask, colour: tuple[int, int, int], strength: float)
         pixels, np.column_stack([np.eye(3) * (1 - strength), np.multiply(colour, strength)])
     )
     return cv2.copyTo(tinted, chosen, pixels.copy())
+
+
+def heat(pixels: Rgb, values: Array, mask: Mask) -> Rgb:
+    """Tints the picture within `mask` by `values` from 0 to 1. Both have the picture's size."""
+    colours = np.dstack([np.interp(values, (0, 0.5, 1), channel) for channel in COLD_TO_HOT.T])
+    return np.where(mask[..., None], 0.5 * colours + 0.5 * pixels, pixels).astype(np.uint8)

@@ -1,5 +1,7 @@
 """Finds tissue that decodes well but cannot be searched: too blurred, or blacked out."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -18,23 +20,35 @@ FLAT = 2.5
 BLACK_SQUARE_PX = 16
 
 
+def square_px(mpp: float) -> int:
+    return SQUARE_PX << min(3, max(0, round(-math.log2(mpp))))
+
+
 def blurred_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Box]:
-    """`pixels` are those of `box`, whose sides are multiples of `SQUARE_PX`."""
-    squares = box.width // SQUARE_PX, box.height // SQUARE_PX
+    """`pixels` are those of `box`, whose sides are multiples of `square_px(mpp)`."""
+    if (shrink := SQUARE_PX / square_px(mpp)) < 1:
+        pixels = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+    return _in_tissue(soft_squares(pixels), box, mpp, shade)
+
+
+def soft_squares(pixels: Rgb) -> Mask:
+    """Which squares of a picture at about 1 µm/px lack detail, as glass does too."""
+    squares = pixels.shape[1] // SQUARE_PX, pixels.shape[0] // SQUARE_PX
     green, detail = cv2.extractChannel(pixels, 1), []
     for _ in range(len(LEAST_SHARPNESS) + 2):
         curvature = np.abs(cv2.Laplacian(green, cv2.CV_32F))
         detail.append(cv2.resize(curvature, squares, interpolation=cv2.INTER_AREA))
         green = cv2.resize(green, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     soft = [detail[i] < least * detail[i + 2] for i, least in enumerate(LEAST_SHARPNESS)]
-    return _in_tissue(np.any(soft, axis=0) | (detail[1] < FLAT), box, mpp, shade)
+    lacking: Mask = np.any(soft, axis=0) | (detail[1] < FLAT)
+    return lacking
 
 
 def black_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Box]:
     """How a zeroed tile reads when it is not compressed."""
     step = BLACK_SQUARE_PX // 4
     samples = pixels[::step, ::step].reshape(box.height // BLACK_SQUARE_PX, 4, -1, 4 * 3)
-    return _in_tissue(~samples.any(axis=(1, 3)), box, mpp, shade)
+    return _in_tissue(np.asarray(~samples.any(axis=(1, 3))), box, mpp, shade)
 
 
 def _in_tissue(squares: Mask, box: Box, mpp: float, shade: Raster) -> list[Box]:

@@ -33,6 +33,9 @@ class Raster:
     def pixel_mm2(self) -> float:
         return (self.mpp / 1000) ** 2
 
+    def mm2(self, mask: Mask) -> float:
+        return int(np.count_nonzero(mask)) * self.pixel_mm2
+
     def like(self, values: Array) -> "Raster":
         """Other values on the same grid."""
         return Raster(values, self.mpp, self.x, self.y)

@@ -77,7 +77,10 @@ class Slide:
 
     def salvage(self, box: Box, mpp: float | None = None) -> tuple[Rgb, list[Damage]]:
         """Like `read`, but damaged tiles come back white, and listed."""
-        downsample = mpp / self.mpp if mpp else 1.0
+        return self.reduced(box, mpp / self.mpp if mpp else 1.0)
+
+    def reduced(self, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
+        """Like `salvage`, for a `box` whose pixels are each `downsample` of the file's wide."""
         limit = max(1.0, downsample * LEVEL_TOLERANCE)
         # A finer level can stand in for a damaged one.
         for grids in reversed(self._grids):

@@ -35,7 +35,7 @@ class Tissue:
     preview: Rgb
     # Tiles that could not be read at any level. They may hide tissue.
     damage: list[Damage]
-    slide_px: int
+    slide_size: tuple[int, int]
 
     @property
     def area_mm2(self) -> float:
@@ -50,24 +50,35 @@ def find_tissue(slide: Slide) -> Tissue:
         )
     bounds = slide.bounds(MASK_MPP)
     overview, damage = slide.salvage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
-    shrink = min(1.0, PREVIEW_PX / max(overview.shape))
-    size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
-    preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
-    if _is_dark_field(preview):
-        raise InputError(
-            f"{slide.name} is dark: fluorescence, or 16-bit data that fills few of its bits; "
-            "brightfield H&E is needed"
-        )
-    glass, black_is_glass = _glass_colour(preview), _has_black_ground(preview)
-    bands = np.array_split(overview, 1 + overview.size // 1_500_000)
-    kinds = np.vstack([_classify(band, glass, black_is_glass) for band in bands])
+    preview, glass, kinds = _look_over(overview, slide.name)
     kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
     mask = _solid(kinds)
     _, sections = cv2.connectedComponents(mask.view(np.uint8))
     green = cv2.resize(cv2.extractChannel(overview, 1), bounds[2:], interpolation=cv2.INTER_AREA)
     shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
     grid = Raster(sections, MASK_MPP)
-    return Tissue(grid, grid.like(shade), preview, damage, slide.width * slide.height)
+    return Tissue(grid, grid.like(shade), preview, damage, (slide.width, slide.height))
+
+
+def find_stain(overview: Rgb, name: str) -> tuple[Mask, Rgb]:
+    """The stained pixels of a picture whose scale is not known, and its preview."""
+    preview, _, kinds = _look_over(overview, name)
+    return kinds == STAIN, preview
+
+
+def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
+    """A preview, the colour of the glass, and the kind of each pixel."""
+    shrink = min(1.0, PREVIEW_PX / max(overview.shape))
+    size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
+    preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
+    if _is_dark_field(preview):
+        raise InputError(
+            f"{name} is dark: fluorescence, or 16-bit data that fills few of its bits; "
+            "brightfield H&E is needed"
+        )
+    glass, black_is_glass = _glass_colour(preview), _has_black_ground(preview)
+    bands = np.array_split(overview, 1 + overview.size // 1_500_000)
+    return preview, glass, np.vstack([_classify(band, glass, black_is_glass) for band in bands])
 
 
 def blank_message(name: str) -> str:

@@ -18,7 +18,7 @@ from mucosa.conf.schema import JOBS, Job
 from mucosa.libs.errors import InputError
 
 Config = TypeVar("Config", bound=Job)
-GROUPS = {"compute"}
+GROUPS = {"compute", "strategy", "preset"}
 
 
 def job_name(schema: type[Job]) -> str:
@@ -33,11 +33,11 @@ def load_config(schema: type[Config], arguments: Sequence[str]) -> Config:
         key, equals, value = argument.partition("=")
         if not equals:
             raise InputError(f"'{argument}' is not key=value; put quotes around a path with spaces")
-        if key not in fields.keys() | GROUPS:
+        if key not in fields.keys() | (GROUPS & schema.model_fields.keys()):
             close = difflib.get_close_matches(key, fields, 1)
             hint = f"did you mean {close[0]}=?" if close else "--help lists them"
             raise InputError(f"there is no key '{key}'; {hint}")
-        kind = fields[key].annotation if key in fields else None
+        kind = fields[key].annotation if key not in GROUPS else None
         # Text bypasses Hydra's grammar, which would trip on `slide (2).svs` or read 007 as 7.
         if kind in (str, str | None):
             texts[key] = value
@@ -55,6 +55,16 @@ def load_config(schema: type[Config], arguments: Sequence[str]) -> Config:
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise InputError("; ".join(faults)) from error
+
+
+def group_option(group: str, name: str) -> dict[str, Any]:
+    """What `group=name` would set."""
+    try:
+        with initialize_config_module("mucosa.conf", version_base="1.3"):
+            values: Any = OmegaConf.to_container(compose(f"{group}/{name}"))
+    except HydraException as error:
+        raise InputError(f"there is no {group} named '{name}'") from error
+    return dict(values[group])
 
 
 def help_text(schema: type[Job]) -> str:

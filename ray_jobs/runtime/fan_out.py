@@ -35,13 +35,21 @@ class Workers:
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         return self.compute.cpus or len(usable) or os.cpu_count() or 1
 
+    @property
+    def about(self) -> dict[str, object]:
+        return {"kind": self.kind, "count": self.width, "device": self.device}
+
     def spread(self, work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
         parts = self._submit(work, items)
         self.progress.watch(parts)
         return [self._result(part) for part in parts]
 
     def each(
-        self, title: str, lead: Callable[[Item], Result], items: Sequence[Item]
+        self,
+        title: str,
+        lead: Callable[[Item], Result],
+        items: Sequence[Item],
+        at_once: int = MOST_ITEMS_AT_ONCE,
     ) -> list[Result]:
         """Runs `lead` here for each item, in order. It hands the heavy parts to `spread`."""
         leads = ThreadPoolExecutor(MOST_ITEMS_AT_ONCE)
@@ -51,7 +59,7 @@ class Workers:
             try:
                 while running or len(started) < len(items):
                     # Asked anew each time, so that a job grows with its cluster.
-                    room = min(MOST_ITEMS_AT_ONCE, self.width + 2) - len(running)
+                    room = min(at_once, self.width + 2) - len(running)
                     for item in items[len(started) : len(started) + max(0, room)]:
                         started.append(leads.submit(lead, item))
                         running.add(started[-1])

@@ -1,9 +1,9 @@
-"""The one Ray Train loop: data-parallel, with a checkpoint after each round."""
+"""What each Ray Train worker runs: data-parallel, with a checkpoint after each round."""
 
-import logging
+import math
 import tempfile
-import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,114 +12,98 @@ import ray
 import ray.train
 import ray.train.torch
 import torch
+from tensorboardX import SummaryWriter
 
-from mucosa.libs.errors import InputError, explain
+from mucosa.libs.arrays import Array
 from mucosa.libs.files import replacing, write_whole
-from mucosa.libs.nets.lesson import Lesson
-from mucosa.libs.nets.practice import make_optimizer, practise
-from mucosa.ray_jobs.runtime.cluster import started_here
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import Workers
+from mucosa.libs.nets.lesson import Lesson, Round
+from mucosa.libs.nets.practice import make_optimizer, practise, start_round
 
-# Beyond this, a worker's share of a batch is too small to be worth its messages.
-MOST_CPU_WORKERS = 4
+PROGRESS, TRAINED = "progress.txt", "trained.pt"
 
 
-def fit(lessons: Mapping[str, Lesson], folder: Path, seed: int, workers: Workers) -> None:
-    """Trains each net in place. Ray resumes whatever it finds in `folder`, so key that well."""
-    trained = folder / "trained.pt"
-    if not trained.exists():
-        _run_trainer(lessons, folder, seed, workers)
-    for name, state in torch.load(trained, "cpu", weights_only=True).items():
-        lessons[name].net.load_state_dict(state)
+@dataclass(frozen=True)
+class Course:
+    lessons: Mapping[str, Lesson]
+    folder: Path
+    seed: int
+    # For each table that is shuffled, how many of its rows a worker mixes at a time.
+    shuffle_rows: Mapping[str, int] = field(default_factory=dict)
+
+    def feed(self, table: str, batch_size: int) -> Iterable[Mapping[str, Array]]:
+        """Ray gives every worker the same number of rows, so none waits for a step of another."""
+        rows: Any = ray.train.get_dataset_shard(table)
+        batches: Iterable[Mapping[str, Array]] = rows.iter_batches(
+            batch_size=batch_size,
+            drop_last=table in self.shuffle_rows,
+            local_shuffle_buffer_size=self.shuffle_rows.get(table),
+        )
+        return batches
 
 
-def _run_trainer(lessons: Mapping[str, Lesson], folder: Path, seed: int, workers: Workers) -> None:
-    logging.getLogger("ray.train").setLevel(logging.ERROR)
-    trainer = ray.train.torch.TorchTrainer(
-        _train,
-        train_loop_config={"lessons": ray.put(dict(lessons)), "folder": folder, "seed": seed},
-        scaling_config=_scaling(workers),
-        run_config=ray.train.RunConfig(
-            name="checkpoints",
-            storage_path=str(folder),
-            failure_config=ray.train.FailureConfig(max_failures=2),
-            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
-        ),
-    )
-    say(f"Training the {' and the '.join(lessons)}")
-    finished = threading.Event()
-    threading.Thread(target=_relay, args=(folder / "progress.txt", finished), daemon=True).start()
-    try:
-        trainer.fit()
-    except ray.train.TrainingFailedError as error:
-        raise InputError(explain(error, "training")) from error
-    finally:
-        finished.set()
-
-
-def _scaling(workers: Workers) -> ray.train.ScalingConfig:
-    on_gpu, cpus = workers.device == "cuda", workers.width
-    gpus = int(ray.cluster_resources().get("GPU", 0))
-    count = workers.compute.train_workers or (
-        max(1, gpus) if on_gpu else min(cpus, MOST_CPU_WORKERS)
-    )
-    # Ray would wait for them forever, without a word.
-    if started_here() and count > (gpus if on_gpu else cpus):
-        raise InputError(f"compute.train_workers={count} is more than this machine can run")
-    # On a cluster, the cores may lie on several small nodes.
-    each = max(1, cpus // count) if started_here() and not on_gpu else 1
-    return ray.train.ScalingConfig(
-        num_workers=count, use_gpu=on_gpu, resources_per_worker={"CPU": each, "GPU": int(on_gpu)}
-    )
-
-
-def _relay(progress: Path, finished: threading.Event) -> None:
-    """Workers' own output is mostly Ray's, so the first worker leaves a line in a file."""
-    progress.unlink(missing_ok=True)
-    said = ""
-    while not finished.wait(0.5):
-        if progress.exists() and (line := progress.read_text()) != said:
-            say(said := line)
-
-
-def _train(config: dict[str, Any]) -> None:
-    lessons: dict[str, Lesson] = ray.get(config["lessons"])
-    context = ray.train.get_context()
-    rank, count = context.get_world_rank(), context.get_world_size()
-    torch.set_num_threads(
-        max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
-    )
+def train(config: dict[str, Any]) -> None:
+    course: Course = ray.get(config["course"])
+    cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
+    torch.set_num_threads(max(1, int(cores)))
     cv2.setNumThreads(1)
     saved: dict[str, Any] = {}
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:
             saved = torch.load(Path(folder, "state.pt"), "cpu", weights_only=True)
+    for name in course.lessons:
+        _teach(course, name, saved)
+    if ray.train.get_context().get_world_rank() == 0:
+        with replacing(course.folder / TRAINED) as scratch:
+            best = {name: each.get("best", each["net"]) for name, each in saved.items()}
+            torch.save(best, scratch)
 
-    for name, lesson in lessons.items():
-        net = lesson.net.to(memory_format=torch.channels_last)
-        forward = ray.train.torch.prepare_model(net)
-        optimizer, rounds = make_optimizer(lesson), lesson.schedule.rounds
-        if name in saved:
-            net.load_state_dict(saved[name]["net"])
-            optimizer.load_state_dict(saved[name]["optimizer"])
-        for index in range(saved.get(name, {}).get("rounds", 0), rounds):
-            loss = practise(lesson, forward, optimizer, index, (config["seed"], rank), count)
-            saved[name] = {
-                "net": net.state_dict(),
-                "optimizer": optimizer.state_dict(),
-                "rounds": index + 1,
-            }
-            with tempfile.TemporaryDirectory() as folder:
-                if rank == 0:
-                    torch.save(saved, Path(folder, "state.pt"))
-                ray.train.report(
-                    {"loss": loss},
-                    ray.train.Checkpoint.from_directory(folder) if rank == 0 else None,
-                )
+
+def _teach(course: Course, name: str, saved: dict[str, Any]) -> None:
+    context, lesson = ray.train.get_context(), course.lessons[name]
+    rank, count = context.get_world_rank(), context.get_world_size()
+    net = lesson.net.to(memory_format=torch.channels_last)
+    forward: Any = ray.train.torch.prepare_model(net)
+    if lesson.worth_compiling and ray.train.torch.get_device().type == "cuda":
+        forward = torch.compile(forward)
+    optimizer, rounds = make_optimizer(lesson), lesson.schedule.rounds
+    state = saved.setdefault(name, {"rounds": 0, "best_loss": math.inf, "stale": 0})
+    if state["rounds"]:
+        net.load_state_dict(state["net"])
+        optimizer.load_state_dict(state["optimizer"])
+
+    while state["rounds"] < rounds and state["stale"] <= lesson.patience:
+        turn = start_round(
+            lesson.schedule, state["rounds"], (course.seed, rank), count, course.feed
+        )
+        losses = {"loss": practise(lesson, forward, optimizer, turn)}
+        state.update(net=net.state_dict(), optimizer=optimizer.state_dict(), rounds=turn.index + 1)
+        if (watched := _watch(lesson, turn)) is not None:
+            losses["watched loss"] = watched
+            state["stale"] += 1
+            if watched < state["best_loss"]:
+                best = {key: value.clone() for key, value in net.state_dict().items()}
+                state.update(best=best, best_loss=watched, stale=0)
+        with tempfile.TemporaryDirectory() as folder:
             if rank == 0:
-                line = f"  {name}: round {index + 1} of {rounds}, loss {loss:.3f}"
-                write_whole(config["folder"] / "progress.txt", line)
-    if rank == 0:
-        with replacing(config["folder"] / "trained.pt") as scratch:
-            torch.save({name: saved[name]["net"] for name in lessons}, scratch)
+                torch.save(saved, Path(folder, "state.pt"))
+            ray.train.report(
+                losses, ray.train.Checkpoint.from_directory(folder) if rank == 0 else None
+            )
+        if rank == 0:
+            _log(course.folder, name, state["rounds"], rounds, losses)
+
+
+def _watch(lesson: Lesson, turn: Round) -> float | None:
+    """The same figure on every worker, so that all stop together."""
+    if (totals := lesson.watched_loss(turn)) is None:
+        return None
+    torch.distributed.all_reduce(totals)
+    return float(totals[0] / totals[1])
+
+
+def _log(folder: Path, name: str, done: int, rounds: int, losses: Mapping[str, float]) -> None:
+    with SummaryWriter(str(folder / "tensorboard")) as board:
+        for kind, value in losses.items():
+            board.add_scalar(f"{name}/{kind.replace(' ', '_')}", value, done)
+    figures = ", ".join(f"{kind} {value:.3f}" for kind, value in losses.items())
+    write_whole(folder / PROGRESS, f"  {name}: round {done} of {rounds}, {figures}")

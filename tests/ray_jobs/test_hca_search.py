@@ -21,7 +21,7 @@ from tests.helpers import COMMAND, GLASS, run_job, spoil_tile, tissue, write_tif
 @pytest.fixture
 def search(demo, tmp_path):
     def run(data, out=tmp_path / "out", **keys):
-        return run_job("hca search", out, **{"data": data, "model": demo / "train", **keys})
+        return run_job("hca search", out, **{"data": data, "model": demo / "hca-train", **keys})
 
     return run
 
@@ -31,7 +31,7 @@ def candidates(out):
 
 
 def test_the_files_of_a_search(demo):
-    out = demo / "search"
+    out = demo / "hca-search"
     cases = pd.read_csv(out / "cases.csv", index_col="specimen")
     assert list(cases)[:5] == ["case", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
     assert set(cases["status"]) == {"ok"}
@@ -53,9 +53,9 @@ def test_the_files_of_a_search(demo):
 
 def test_ray_and_threads_give_the_same_result(search, demo, cohort, tmp_path):
     status, summary = search(cohort / "manifest.csv")
-    on_ray = json.loads((demo / "search/summary.json").read_text())
+    on_ray = json.loads((demo / "hca-search/summary.json").read_text())
     assert (status, summary["workers"]["kind"], on_ray["workers"]["kind"]) == (0, "threads", "ray")
-    pd.testing.assert_frame_equal(candidates(tmp_path / "out"), candidates(demo / "search"))
+    pd.testing.assert_frame_equal(candidates(tmp_path / "out"), candidates(demo / "hca-search"))
 
 
 def test_no_bad_input_looks_like_a_negative(search, cohort, tmp_path):
@@ -101,12 +101,19 @@ def test_a_killed_search_resumes_with_the_same_result(search, demo, cohort, tmp_
     for index in range(16):
         shutil.copy(cohort / "few-cells.tif", slides / f"{index}.tif")
     out = tmp_path / "out"
-    words = [COMMAND, "hca", "search", f"data={slides}", f"model={demo / 'train'}", f"out={out}"]
+    words = [
+        COMMAND,
+        "hca",
+        "search",
+        f"data={slides}",
+        f"model={demo / 'hca-train'}",
+        f"out={out}",
+    ]
     with subprocess.Popen(words) as process:
-        while process.poll() is None and not any(out.glob(".work/slides/*.parquet")):
+        while process.poll() is None and not any(out.glob(".work/slides/[!.]*")):
             time.sleep(0.01)
         process.kill()
-    finished = len(list(out.glob(".work/slides/*.parquet")))
+    finished = len(list(out.glob(".work/slides/[!.]*")))
     assert 0 < finished < 16
     assert not (out / "summary.json").exists()
 

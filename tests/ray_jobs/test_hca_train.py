@@ -23,11 +23,11 @@ def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model
     assert [card.trained_on.includes(name) for name in ("train-1", "few-cells")] == [True, False]
     assert card.context.calibrated
     assert (card.held_out[0].sensitivity.count, card.held_out[0].sensitivity.total) == (4, 4)
-    assert "simulated" in (demo / "train/report.html").read_text()
+    assert "simulated" in (demo / "hca-train/report.html").read_text()
 
 
 def test_evaluation_switches_each_level_off(demo):
-    summary = summary_of(demo / "evaluate")
+    summary = summary_of(demo / "hca-evaluate")
     assert summary["seen_in_training"] == []
     assert len(summary["assessment"]["levels_off"]) == 4
     ranks = [each["first_true_rank"] for each in summary["assessment"]["specimens"]["slides"]]
@@ -42,7 +42,7 @@ def test_evaluating_on_training_patients_says_so(demo, cohort, tmp_path):
         "hca evaluate",
         tmp_path / "out",
         data=tmp_path / "m.csv",
-        model=demo / "train",
+        model=demo / "hca-train",
         levels_off=False,
     )
     assert summary["seen_in_training"] == ["train-1"]
@@ -58,9 +58,9 @@ def test_evaluating_on_training_patients_says_so(demo, cohort, tmp_path):
 )
 def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys, cause):
     assert (
-        run_job("hca train", tmp_path, data=cohort / "manifest.csv", model=demo / "train", **keys)[
-            0
-        ]
+        run_job(
+            "hca train", tmp_path, data=cohort / "manifest.csv", model=demo / "hca-train", **keys
+        )[0]
         == 2
     )
     assert cause in capsys.readouterr().err
@@ -87,7 +87,13 @@ def test_a_labs_own_material(demo, cohort, tmp_path):
     (tmp_path / "m.csv").write_text("\n".join(rows))
     out = tmp_path / "out"
     words = [
-        *("hca", "train", f"data={tmp_path / 'm.csv'}", f"out={out}", f"model={demo / 'train'}"),
+        *(
+            "hca",
+            "train",
+            f"data={tmp_path / 'm.csv'}",
+            f"out={out}",
+            f"model={demo / 'hca-train'}",
+        ),
         *("classes={GC: Ganglion cell}", "leave_one_out=true"),
         *(
             f"{net}.{key}"
@@ -112,7 +118,7 @@ def test_a_labs_own_material(demo, cohort, tmp_path):
     assert (
         "c.xml has 'Ganglion cell' at x=99999, y=0, outside c.tif" in summary_of(out)["problems"][0]
     )
-    model, earlier = load_model(out), load_model(demo / "train")
+    model, earlier = load_model(out), load_model(demo / "hca-train")
     assert model.stored_nets()["segmenter"] == earlier.stored_nets()["segmenter"]
     assert "segmenter was kept" in model.cautions[0]
     assert not any("immature" in caution or "infant" in caution for caution in model.cautions)

@@ -98,7 +98,8 @@ def test_torch_in_half_precision_ranks_the_same_cells(real_data, tmp_path, monke
     expected, model = best_cells(path, load_model()), load_model(device=device)
     if device == "cpu":
         nets = {
-            name: TorchNet(restore(net), half=True) for name, net in model.stored_nets().items()
+            name: TorchNet(restore(net), net.spec, half=True)
+            for name, net in model.stored_nets().items()
         }
         for net in nets.values():
             net.batch_px = 1 << 23

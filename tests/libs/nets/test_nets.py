@@ -25,8 +25,10 @@ SPEC = NetSpec(backbone="resnet18", classes=("cell",), mpp=1, stride_px=4)
 def test_both_runtimes_agree(name):
     stored = load_model().stored_nets()[name]
     expected = OnnxNet(stored)(BATCH)
-    np.testing.assert_allclose(TorchNet(restore(stored))(BATCH), expected, atol=1e-3)
-    np.testing.assert_allclose(TorchNet(restore(stored), half=True)(BATCH), expected, atol=0.15)
+    np.testing.assert_allclose(TorchNet(restore(stored), stored.spec)(BATCH), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        TorchNet(restore(stored), stored.spec, half=True)(BATCH), expected, atol=0.15
+    )
 
 
 def test_batching_changes_nothing(tmp_path):
@@ -44,7 +46,7 @@ def test_scores_that_are_not_numbers_are_an_error(tmp_path):
     torch.nn.init.constant_(net.logits.bias, torch.nan)
     slide = open_slide(write_tiff(tmp_path / "a.tif", tissue()))
     with pytest.raises(FloatingPointError):
-        list(predict(TorchNet(net), slide, [Box(0, 0, 64, 64)], []))
+        list(predict(TorchNet(net, net.spec), slide, [Box(0, 0, 64, 64)], []))
 
 
 def test_weights_from_a_local_file(tmp_path):
@@ -66,7 +68,9 @@ def test_continuing_with_a_new_class_keeps_what_was_learned():
     schedule = Schedule(backbone="unused", mpp=9, steps=1, learning_rate=1)
     net = starting_net(schedule, ("Immature ganglion cell",), 4, earlier)
     assert net.spec.classes == ("Ganglion cell", "Immature ganglion cell")
-    np.testing.assert_allclose(TorchNet(net)(BATCH)[..., :1], OnnxNet(earlier)(BATCH), atol=1e-3)
+    np.testing.assert_allclose(
+        TorchNet(net, net.spec)(BATCH)[..., :1], OnnxNet(earlier)(BATCH), atol=1e-3
+    )
 
 
 def test_stain_jitter_varies_the_tissue_and_leaves_glass_bright():

@@ -1,0 +1,136 @@
+"""Trains the eosinophil starter, and tests its recipe on each fragment of the one EoE patient.
+
+python -m benchmarks.eos_starter DATA_FOLDER WORK_FOLDER [key=value ...]
+
+Each fold trains without one fragment of eoe.tif, one half of no_eoe.tif and the appendix. The bowel
+slides teach only what is not squamous epithelium. WORK_FOLDER/starter is trained on everything.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from benchmarks.stains import recoloured, stain_of
+from mucosa.libs.annotations import Shape, geojson_text, read_annotations
+from mucosa.libs.cells.labels import covers, read_labels
+from mucosa.libs.eos.anatomy import ESOPHAGUS, OTHER, STROMA
+from mucosa.libs.eos.counting import count_slide
+from mucosa.libs.eos.detection import detect
+from mucosa.libs.eos.evaluation import Pair, evaluate
+from mucosa.libs.eos.model import EosModel
+from mucosa.libs.eos.settings import MATCH_UM, Counting
+from mucosa.libs.manifest import Entry, read_entries
+from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides.write import write_slide
+from mucosa.ray_jobs.cli import main as mucosa
+from mucosa.ray_jobs.runtime.cluster import ray_cluster
+
+# In level-0 pixels. The two pieces at the bottom of eoe.tif touch, and count as one.
+FRAGMENTS = [
+    shapely.box(0, 0, 12e3, 14e3),
+    shapely.box(12e3, 0, 24e3, 14e3),
+    shapely.box(0, 14e3, 24e3, 26e3),
+]
+HALVES = [shapely.box(0, 0, 5120, 2640), shapely.box(0, 2640, 5120, 5632)]
+BOWEL_LAYERS = {"Mucosa": OTHER, "Muscularis propria": OTHER, "Submucosa": STROMA}
+DESCRIPTION = (
+    "the esophagus of one adult with EoE and one without (Patoloji Atlası), model-labelled and "
+    "checked by no pathologist"
+)
+
+
+def train(data: Path, out: Path, hidden: dict[str, BaseGeometry], keys: list[str]) -> EosModel:
+    rows = []
+    for entry in slides_of(data).values():
+        shapes = read_annotations(entry.annotations) if entry.annotations else []
+        if entry.path.parent.name == "bowel":
+            shapes = [
+                Shape(BOWEL_LAYERS[s.label], s.geometry) for s in shapes if s.label in BOWEL_LAYERS
+            ]
+        unseen = hidden.get(entry.patient, shapely.Polygon())
+        shapes = [Shape(each.label, each.geometry - unseen) for each in shapes]
+        if shapes := [each for each in shapes if not each.geometry.is_empty]:
+            # Written once, so that a second run resumes.
+            if not (path := out / "labels" / f"{entry.patient}.geojson").exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(geojson_text(shapes))
+            rows.append((entry.path, entry.patient, entry.mpp, path))
+    manifest = out / "labels" / "manifest.csv"
+    pd.DataFrame(rows, columns=["path", "patient", "mpp", "annotations"]).to_csv(
+        manifest, index=False
+    )
+    if mucosa(
+        ["eos", "train", f"data={manifest}", f"out={out}", f"description={DESCRIPTION}", *keys]
+    ):
+        sys.exit("the training failed")
+    return EosModel.load(out)
+
+
+def slides_of(data: Path) -> dict[str, Entry]:
+    manifests = (read_entries(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel"))
+    return {
+        each.patient: each
+        for entries in manifests
+        for each in entries
+        if each.path.suffix == ".tif"
+    }
+
+
+def in_the_stain_of(entry: Entry, other: Entry, folder: Path) -> SlideFile:
+    slide = entry.file(None).open()
+    if not (path := folder / f"{entry.patient}-recoloured.tif").exists():
+        stains = [stain_of(Path(str(each.path)), each.mpp) for each in (entry, other)]
+        bands = np.array_split(slide.read(slide.bounds(0.5), 0.5), 16)
+        write_slide(path, np.vstack([recoloured(band, *stains) for band in bands]), 0.5)
+    return SlideFile(path)
+
+
+def tested(entry: Entry, file: SlideFile, part: BaseGeometry, model: EosModel) -> Pair:
+    labels, found = read_labels(entry, None, ESOPHAGUS, {}), detect(file, model)
+    part_um = shapely.transform(part, lambda xy: xy * labels.file.open().mpp)
+    return labels.within(part_um), replace(
+        found, cells=found.cells[covers(part_um, found.points_um)]
+    )
+
+
+def report(title: str, pairs: list[Pair]) -> None:
+    result = evaluate(pairs, Counting(), MATCH_UM)
+    cells, totals = result.overall, pd.DataFrame(map(dict, result.areas)).sum(numeric_only=True)
+    print(f"{title}: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
+    print(f"  areas in range: {result.areas_in_range}; totals {totals.iloc[3:].to_dict()}")
+    peaks = [(each.count.peak_count, each.count.peak_count_with_doubtful) for each in result.calls]
+    print(f"  peak counts, without and with doubtful cells: {peaks}", flush=True)
+
+
+def main(data: Path, work: Path, keys: list[str]) -> None:
+    slides, parts = slides_of(data), {"eoe": FRAGMENTS, "no_eoe": [*HALVES, HALVES[0]]}
+    everything = shapely.box(0, 0, 1e6, 1e6)
+    with ray_cluster(None):
+        models = [
+            train(
+                data,
+                work / f"fold{n}",
+                {"eoe": fragment, "no_eoe": half, "appendix": everything},
+                keys,
+            )
+            for n, (fragment, half) in enumerate(zip(*parts.values(), strict=True))
+        ]
+        train(data, work / "starter", {}, keys)
+    for name, other in (("eoe", "no_eoe"), ("no_eoe", "eoe")):
+        entry = slides[name]
+        files = {name: entry.file(None), other: in_the_stain_of(entry, slides[other], work)}
+        for stain, file in files.items():
+            pairs = [tested(entry, file, *each) for each in zip(parts[name], models, strict=True)]
+            report(f"{name} in the stain of {stain}", pairs)
+    for model in models:
+        count = count_slide("appendix", detect(slides["appendix"].file(None), model), Counting())
+        print(f"appendix: {count.status}, {count.epithelium_mm2} mm² taken for epithelium")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])

@@ -1,0 +1,8 @@
+defaults:
+  - schema
+  - compute: auto
+  - _self_
+
+data: ???
+model: ???
+out: ???

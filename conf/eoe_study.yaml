@@ -1,0 +1,8 @@
+defaults:
+  - schema
+  - compute: ray
+  - preset: default
+  - _self_
+
+data: ???
+out: ???

@@ -1,0 +1,7 @@
+defaults:
+  - schema
+  - compute: ray
+  - _self_
+
+data: ???
+out: ???

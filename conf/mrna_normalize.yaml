@@ -1,0 +1,7 @@
+defaults:
+  - schema
+  - compute: auto
+  - _self_
+
+data: ???
+out: ???

@@ -1,0 +1,3 @@
+name: patch_224
+input_px: 224
+patch_px: 224

@@ -1,0 +1,2 @@
+name: whole_1000
+input_px: 1000

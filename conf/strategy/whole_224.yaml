@@ -1,0 +1,2 @@
+name: whole_224
+input_px: 224

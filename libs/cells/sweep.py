@@ -1,0 +1,109 @@
+"""What every cell search does to a slide: tissue, then layers, then a detector over an area."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.bundle import Bundle
+from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_region
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.cells.scan import Scan, scan
+from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.parallel import Spread
+from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides.raster import Raster, without_specks
+from mucosa.libs.slides.slide import describe_damage
+from mucosa.libs.slides.tiles import Damage
+from mucosa.libs.slides.tissue import Tissue, find_tissue
+
+SEGMENTER = "segmenter"
+# Smaller soft spots are folds, mucus and blood, which sharp scans have too.
+SMALLEST_BLUR_MM2 = 0.03
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """The work that may run elsewhere. Only coordinates and small maps travel with it."""
+
+    file: SlideFile
+    model: Bundle[Any, NetSpec]
+
+    @property
+    def slide(self) -> Slide:
+        # One CPU keeps one net fed. A GPU needs several.
+        return self.file.open(threads=1 if self.model.device == "cpu" else 4)
+
+    def survey(self, _: None) -> tuple[Tissue, float, tuple[int, int]]:
+        slide = self.slide
+        slide.require_cell_detail()
+        return find_tissue(slide), slide.mpp, slide.pyramid.origin
+
+    def segment(self, tissue: Raster) -> Array:
+        return segment_region(self.model.net(SEGMENTER), self.slide, tissue)
+
+    def scan(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> Scan:
+        return scan(self.model.net(net), self.slide, *maps, floor)
+
+
+@dataclass
+class Sweep:
+    """One slide, and what could not be searched on it so far."""
+
+    tasks: Tasks
+    spread: Spread
+    tissue: Tissue
+    mpp: float
+    origin: tuple[int, int]
+    damage: list[Damage]
+    _blurred: list[Box] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, file: SlideFile, model: Bundle[Any, NetSpec], spread: Spread) -> "Sweep":
+        tasks = Tasks(file, model)
+        ((tissue, mpp, origin),) = spread(tasks.survey, [None])
+        return cls(tasks, spread, tissue, mpp, origin, list(tissue.damage))
+
+    @property
+    def name(self) -> str:
+        return self.tasks.file.path.name
+
+    def layers(self) -> Layers:
+        mask = self.tissue.sections.like(self.tissue.sections.values > 0)
+        names = self.tasks.model.specs[SEGMENTER].classes
+        return segment(names, mask, self.tasks.segment, self.spread)
+
+    def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Array:
+        """As from `find_peaks`, best first, and each cell once."""
+        regions = [(area.crop(box), self.tissue.shade.crop(box)) for box in regions_of(area)]
+        scans = self.spread(functools.partial(self.tasks.scan, net, floor), regions)
+        for each in scans:
+            self.damage += each.damage
+            scale = self.tasks.model.specs[net].mpp / area.mpp
+            self._blurred += [box.scaled(scale) for box in each.blurred]
+        peaks = np.vstack([np.empty((0, 4)), *(each.peaks for each in scans)])
+        peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
+        return peaks[distinct(peaks[:, :2], apart_um)]
+
+    def gaps(self, wanted: Raster) -> tuple[Mask, list[str]]:
+        """What is unreadable anywhere or blurred where it is `wanted`, and the same in words."""
+        unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
+        blurred = self._mask(self._blurred) & wanted.values & ~unreadable
+        blurred = without_specks(blurred, SMALLEST_BLUR_MM2 / wanted.pixel_mm2)
+        problems = [describe_damage(self.name, self.damage)] if self.damage else []
+        if blurred.any():
+            y, x = (np.argwhere(blurred)[0] * wanted.mpp / self.mpp).astype(int)
+            problems.append(
+                f"{self.name} has {wanted.mm2(blurred):.2f} mm² of badly blurred or missing "
+                f"tissue, from x={x}, y={y}; scan it again"
+            )
+        return unreadable | blurred, problems
+
+    def _mask(self, boxes: list[Box]) -> Mask:
+        mask = np.zeros(self.tissue.sections.values.shape, np.uint8)
+        for box in boxes:
+            cv2.rectangle(mask, box, 1, cv2.FILLED)
+        return mask.view(bool)

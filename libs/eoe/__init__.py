@@ -1,0 +1,1 @@
+"""The image classifier for eosinophilic esophagitis, or any cohort of two classes."""

@@ -1,0 +1,143 @@
+"""Where an image's patches lie, and their pixels at the size that the net takes."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.errors import InputError
+from mucosa.libs.reports.pictures import fit_within, jpeg
+from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides.slide import describe_damage
+from mucosa.libs.slides.tissue import find_stain
+
+# Tissue is measured on an overview that gives a patch, and the image, at least this many pixels.
+OVERVIEW_PATCH_PX, OVERVIEW_PX = 14, 512
+LEAST_TISSUE_OF_WHOLE_IMAGE = 0.01
+# Larger images are reduced through their pyramid first, and bicubically only for the last step.
+LARGEST_PHOTOGRAPH_PX = 64_000_000
+PREVIEW_PX = 560
+
+
+@dataclass(frozen=True)
+class Patches:
+    """Squares of the image, as it is when scaled to `scaled_size`."""
+
+    file: SlideFile
+    size: tuple[int, int]
+    scaled_size: tuple[int, int]
+    side_px: int
+    corners: Array  # (n, 2): x, y
+
+    def __len__(self) -> int:
+        return len(self.corners)
+
+    @property
+    def downsample(self) -> Array:
+        """Level-0 pixels per pixel of a patch, across and down."""
+        return np.array(
+            [each / scaled for each, scaled in zip(self.size, self.scaled_size, strict=True)]
+        )
+
+    @property
+    def boxes(self) -> Array:
+        """x, y, width and height of each, in level-0 pixels."""
+        sides = np.full_like(self.corners, self.side_px)
+        boxes: Array = np.hstack([self.corners, sides]) * np.tile(self.downsample, 2)
+        return boxes.round().astype(int)
+
+    @property
+    def region(self) -> Box:
+        return Box.covering(*self.corners.min(0), *self.corners.max(0) + self.side_px)
+
+    def only(self, index: int) -> "Patches":
+        return replace(self, corners=self.corners[[index]])
+
+    def parts(self, side_px: int) -> list["Patches"]:
+        """Neighbours together, so that each part is one read."""
+        groups = defaultdict(list)
+        for corner in self.corners.tolist():
+            groups[corner[1] // side_px, corner[0] // side_px].append(corner)
+        return [replace(self, corners=np.array(groups[key])) for key in sorted(groups)]
+
+    def pictures(self) -> Iterator[Rgb]:
+        """Overlapping patches are views of one resampled region. Damage is an error."""
+        region = self.region
+        pixels = self._read(self.file.open(), region)
+        for x, y in self.corners.tolist():
+            yield pixels[Box(x, y, self.side_px, self.side_px).within(region)]
+
+    def _read(self, slide: Slide, region: Box) -> Rgb:
+        if self.size == self.scaled_size:
+            return slide.read(region)
+        is_slide = math.prod(self.size) > LARGEST_PHOTOGRAPH_PX
+        coarse = _power_of_two(self.downsample.min() / 2) if is_slide else 1
+        step = np.tile(self.downsample / coarse, 2)
+        inside = region.overlap(Box(0, 0, *self.scaled_size))
+        whole = slide.bounds().scaled(1 / coarse)
+        edges = np.array([inside.x, inside.y, inside.right, inside.bottom]) * step
+        edges = np.minimum(edges, np.tile(whole[2:], 2))
+        source = Box.covering(*edges).grown(math.ceil(2 * step.max()) + 2).overlap(whole)
+        pixels, damage = slide.reduced(source, coarse)
+        if damage:
+            raise InputError(describe_damage(slide.name, damage))
+        scaled = Image.fromarray(pixels).resize(
+            inside[2:], Image.Resampling.BICUBIC, tuple(edges - np.tile(source[:2], 2))
+        )
+        # An image smaller than a patch lies on glass.
+        canvas = np.full((region.height, region.width, 3), 255, np.uint8)
+        canvas[inside.within(region)] = np.asarray(scaled)
+        return canvas
+
+
+def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
+    """The patches that hold enough tissue, and a JPEG of the image."""
+    slide, side = file.open(), strategy.input_px
+    size = slide.width, slide.height
+    patch_px = strategy.patch_um / slide.mpp if strategy.patch_um else strategy.patch_px
+    if strategy.patch_um and patch_px and patch_px < side / 4:
+        raise InputError(
+            f"{slide.name} is too coarse for this model: {slide.mpp:.3g} µm/px, where it sees "
+            f"{strategy.patch_um / side:.3g}; if that size is wrong, give an mpp column"
+        )
+    width, height = (max(1, round(each * side / patch_px)) if patch_px else side for each in size)
+    stride = round(side * strategy.stride)
+    corners = np.stack(np.meshgrid(starts(width, side, stride), starts(height, side, stride)), -1)
+    patches = Patches(file, size, (width, height), side, corners.reshape(-1, 2))
+
+    coarse = _power_of_two(min((patch_px or math.inf) / OVERVIEW_PATCH_PX, max(size) / OVERVIEW_PX))
+    overview, damage = slide.reduced(slide.bounds().scaled(1 / coarse), coarse)
+    if damage:
+        raise InputError(describe_damage(slide.name, damage))
+    stained, preview = find_stain(overview, slide.name)
+    least = LEAST_TISSUE_OF_WHOLE_IMAGE if strategy.is_whole else strategy.min_tissue
+    kept = _shares(stained, patches.boxes / coarse) > least
+    preview = fit_within(preview, PREVIEW_PX, PREVIEW_PX)
+    return replace(patches, corners=patches.corners[kept]), jpeg(preview)
+
+
+def starts(length: int, side: int, stride: int) -> Array:
+    """The last patch ends at the image's edge, so that all of it is covered."""
+    last = max(0, length - side)
+    return np.append(np.arange(0, last, stride), last)
+
+
+def _shares(mask: Mask, boxes: Array) -> Array:
+    """Of the part of each box that lies in the image."""
+    sums, limits = cv2.integral(mask.view(np.uint8)), np.array(mask.shape[::-1])
+    first = np.minimum(np.rint(boxes[:, :2]).astype(int), limits - 1)
+    last = np.clip(np.rint(boxes[:, :2] + boxes[:, 2:]).astype(int), first + 1, limits)
+    (left, top), (right, bottom) = first.T, last.T
+    inside = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+    shares: Array = inside / (last - first).prod(1)
+    return shares
+
+
+def _power_of_two(at_most: float) -> int:
+    return 1 << max(0, math.floor(math.log2(at_most)))

@@ -1,0 +1,120 @@
+"""Runs a net, or any other examiner, over every patch of one image."""
+
+import functools
+import itertools
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.eoe.patches import Patches, lay_out
+from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import replacing
+from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
+from mucosa.libs.status import Status
+
+MOST_BLURRED_SHARE = 0.2
+# Focus is judged at 1 µm/px. An image of unknown scale gets the benefit of a 40× objective.
+FINEST_USUAL_MPP = 0.25
+
+
+class Examiner(Protocol):
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def strategy(self) -> Strategy: ...
+
+    @property
+    def batch_px(self) -> int: ...
+
+    def __call__(self, pictures: Rgb) -> Array:
+        """A row of numbers for each picture."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    status: Status
+    reason: str = ""
+    size: tuple[int, int] = (0, 0)
+    boxes: Array = field(default_factory=lambda: np.empty((0, 4), int))
+    outputs: Array = field(default_factory=lambda: np.empty((0, 1)))
+    preview: bytes = b""  # JPEG
+
+    @property
+    def retry(self) -> bool:
+        return not self.preview
+
+    @classmethod
+    def failed(cls, problem: str) -> "Reading":
+        return cls(Status.INCOMPLETE, problem)
+
+    def save(self, path: Path) -> None:
+        header = json.dumps([self.status, self.reason, self.size])
+        preview = np.frombuffer(self.preview, np.uint8)
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, header=header, boxes=self.boxes, outputs=self.outputs, preview=preview)
+
+    @classmethod
+    def load(cls, path: Path) -> "Reading":
+        with np.load(path) as saved:
+            status, reason, (width, height) = json.loads(str(saved["header"]))
+            arrays = saved["boxes"], saved["outputs"]
+            return cls(Status(status), reason, (width, height), *arrays, saved["preview"].tobytes())
+
+
+def no_tissue_message(name: str) -> str:
+    return f"{name} shows too little H&E-stained tissue"
+
+
+def read_image(file: SlideFile, examiner: Examiner, spread: Spread = in_turn) -> Reading:
+    """Raises if any needed part of the image cannot be read."""
+    ((patches, preview),) = spread(functools.partial(lay_out, examiner.strategy), [file])
+    name = file.path.name
+    if not len(patches):
+        return Reading(Status.INADEQUATE, no_tissue_message(name), patches.size, preview=preview)
+    # Small parts keep every CPU busy to the end; a GPU needs large ones to fill a batch.
+    parts = patches.parts(max(4 * patches.side_px, int(examiner.batch_px**0.5)))
+    outputs, focus = zip(*spread(functools.partial(_examine, examiner), parts), strict=True)
+    blurred, judged = np.sum(focus, axis=0)
+    status, reason = Status.OK, ""
+    if blurred > MOST_BLURRED_SHARE * judged:
+        status = Status.INCOMPLETE
+        reason = f"{name} is badly blurred in {blurred / judged:.0%} of its tissue; take it again"
+    boxes = np.vstack([part.boxes for part in parts])
+    return Reading(status, reason, patches.size, boxes, np.vstack(outputs), preview)
+
+
+def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]:
+    pictures, batches = part.pictures(), []
+    while batch := list(itertools.islice(pictures, max(1, examiner.batch_px // part.side_px**2))):
+        batches.append(examiner(np.stack(batch)))
+    outputs = np.vstack(batches)
+    # NaN is below every threshold, so it would pass for a negative.
+    if not np.isfinite(outputs).all():
+        raise FloatingPointError("the model gave scores that are not numbers")
+    return outputs, _focus(part)
+
+
+def _focus(part: Patches) -> tuple[int, int]:
+    """How many squares of tissue are blurred, and how many there are."""
+    slide = part.file.open()
+    try:
+        downsample = max(1.0, 1 / slide.mpp)
+    except InputError:
+        downsample = 1 / FINEST_USUAL_MPP
+    # Blur that the net's own reduction hides does no harm.
+    downsample = max(downsample, float(part.downsample.min()))
+    region = part.region.scaled(float(part.downsample.min()) / downsample)
+    pixels, _ = slide.reduced(region.aligned(SQUARE_PX), downsample)
+    soft = soft_squares(pixels)
+    green = cv2.resize(pixels[..., 1], soft.shape[::-1], interpolation=cv2.INTER_AREA)
+    tissue = green < 245 - PALEST_JUDGED_SHADE
+    return int((soft & tissue).sum()), int(tissue.sum())

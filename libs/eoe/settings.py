@@ -1,0 +1,55 @@
+"""What a user can set for the classifier. Light enough for `--help` to import."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+
+class Strategy(BaseModel, frozen=True, extra="forbid"):
+    """How an image becomes the pictures that the net sees."""
+
+    name: str = Field(description="strategy=whole_1000|whole_224|patch_448|patch_224 sets these")
+    input_px: int = Field(ge=32, le=2048, description="side of what the net sees")
+    patch_px: int | None = Field(None, ge=32, description="side of a patch; else the whole image")
+    patch_um: float | None = Field(None, ge=8, description="side in µm, in place of patch_px")
+    stride: float = Field(0.5, ge=0.1, le=1, description="step between patches, in patches")
+    min_tissue: float = Field(0.1, ge=0, lt=1, description="a patch needs more tissue than this")
+
+    @property
+    def is_whole(self) -> bool:
+        return self.patch_px is None and self.patch_um is None
+
+
+class Vote(BaseModel, frozen=True, extra="forbid"):
+    aggregate: Literal["vote", "mean", "clusters"] = Field(
+        "vote", description="from patches to a call: vote, mean (probability) or clusters"
+    )
+    threshold: float = Field(
+        0.5, gt=0, le=1, description="the share of votes, or the mean, that makes a positive call"
+    )
+
+
+class Recipe(BaseModel, frozen=True, extra="forbid"):
+    preset: str = Field(description="paper: its balanced split, no stain jitter, no early stop")
+    description: str = Field("the lab's own images", description="what the data is, for reports")
+    positive: str | None = Field(None, description="the label that means disease, if not plain")
+    backbone: str = Field("resnet50.a1_in1k", description="any timm model")
+    weights: str = Field("pretrained", description="pretrained (a download), none, or a local file")
+    frozen: bool = Field(False, description="fit only the last layer, on cached features")
+    epochs: int = Field(12, ge=1, description="passes over the patches, at most")
+    batch_size: int = Field(32, ge=2, description="224 px patches per step, over all workers")
+    learning_rate: float = Field(3e-4, gt=0, description="peak of a one-cycle schedule")
+    stain_jitter: bool = Field(True, description="vary the stain of each patch")
+    test_share: float = Field(0.3, ge=0, lt=1, description="patients to report on, without a split")
+    balance: bool = Field(False, description="drop images until each size has equal classes")
+    watch_share: float = Field(
+        0.15, ge=0, le=0.5, description="training patients set aside for early stopping"
+    )
+    patience: int = Field(3, ge=0, description="worse epochs in a row that are sat out")
+    seed: int = Field(0, ge=0, description="seeds every random choice")
+
+    @model_validator(mode="after")
+    def _frozen_needs_weights(self) -> Self:
+        if self.frozen and self.weights == "none":
+            raise ValueError("frozen=true needs weights that have been trained")
+        return self

@@ -1,0 +1,94 @@
+"""The paper's baselines: 20 features of grey-level co-occurrence, and three linear classifiers."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.special import entr
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.eoe.settings import Strategy
+
+LEVELS = 32
+BASELINES = {
+    "linear discriminant analysis": lambda: LinearDiscriminantAnalysis(),
+    "logistic regression": lambda: LogisticRegression(max_iter=1000),
+    "linear SVM": lambda: LinearSVC(random_state=0),
+}
+
+
+@dataclass(frozen=True)
+class TextureExaminer:
+    identity: str = "texture"
+    strategy: Strategy = Strategy(name="whole_1000", input_px=1000)  # noqa: RUF009 (frozen)
+    batch_px: int = 1
+
+    def __call__(self, pictures: Rgb) -> Array:
+        return np.array([texture_features(co_occurrence(each)) for each in pictures])
+
+
+def co_occurrence(picture: Rgb) -> Array:
+    """How often two grey levels are neighbours, in any of the eight directions."""
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY).astype(np.int32) * LEVELS // 256
+    pairs = [
+        (grey[:, :-1], grey[:, 1:]),
+        (grey[:-1], grey[1:]),
+        (grey[:-1, :-1], grey[1:, 1:]),
+        (grey[:-1, 1:], grey[1:, :-1]),
+    ]
+    counts = np.sum(
+        [np.bincount((a * LEVELS + b).ravel(), minlength=LEVELS**2) for a, b in pairs], axis=0
+    ).reshape(LEVELS, LEVELS)
+    joint: Array = (counts + counts.T) / (2 * counts.sum())
+    return joint
+
+
+def texture_features(joint: Array) -> Array:
+    """Those of Haralick (1973), Soh and Tsatsoulis (1999) and Clausi (2002)."""
+    i: Array = np.arange(LEVELS).repeat(LEVELS).reshape(joint.shape)
+    j: Array = i.T
+    apart = np.abs(i - j)
+
+    def mean(values: Array) -> float:
+        return float((values * joint).sum())
+
+    def entropy_of(values: Array) -> float:
+        return float(entr(np.bincount(values.ravel(), joint.ravel())).sum())
+
+    centre, variance = mean(i), mean(i**2) - mean(i) ** 2
+    entropy, level_entropy = float(entr(joint).sum()), entropy_of(i)
+    information = max(0.0, 2 * level_entropy - entropy)
+    features = {
+        "autocorrelation": mean(i * j),
+        "contrast": mean(apart**2),
+        "correlation": (mean(i * j) - centre**2) / max(variance, 1e-9),
+        "cluster prominence": mean((i + j - 2 * centre) ** 4),
+        "cluster shade": mean((i + j - 2 * centre) ** 3),
+        "dissimilarity": mean(apart),
+        "energy": mean(joint),
+        "entropy": entropy,
+        "inverse difference": mean(1 / (1 + apart)),
+        "inverse difference moment": mean(1 / (1 + apart**2)),
+        "maximum probability": joint.max(),
+        "variance": variance,
+        "sum average": 2 * centre,
+        "sum variance": mean((i + j - 2 * centre) ** 2),
+        "sum entropy": entropy_of(i + j),
+        "difference variance": mean(apart**2) - mean(apart) ** 2,
+        "difference entropy": entropy_of(apart),
+        "information measure 1": -information / max(level_entropy, 1e-9),
+        "information measure 2": np.sqrt(1 - np.exp(-2 * information)),
+        "normalised inverse difference": mean(1 / (1 + apart / LEVELS)),
+    }
+    return np.array(list(features.values()))
+
+
+def baseline_scores(name: str, features: Array, targets: Array, unseen: Array) -> Array:
+    """From 0 up, a score means positive."""
+    fitted = make_pipeline(StandardScaler(), BASELINES[name]()).fit(features, targets)
+    return np.asarray(fitted.decision_function(unseen))

@@ -1,0 +1,51 @@
+"""Patches as Parquet shards, a JPEG in each row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import simplejpeg
+from pyarrow import parquet
+
+from mucosa.libs.eoe.patches import Patches
+from mucosa.libs.files import digest, replacing
+from mucosa.libs.manifest import Entry
+from mucosa.libs.version import VERSION
+
+FORMAT_VERSION = 1
+SHARD_SIDE_PX = 3584
+# With colour at full resolution, which eosinophil granules need.
+JPEG_QUALITY = 95
+
+
+@dataclass(frozen=True)
+class Shard:
+    entry: Entry
+    patches: Patches
+
+    @property
+    def name(self) -> str:
+        entry, patches = self.entry, self.patches
+        layout = patches.file, patches.scaled_size, patches.side_px, patches.corners.tobytes()
+        return f"{digest(VERSION, entry.name, entry.patient, entry.label, *layout)}.parquet"
+
+    def write(self, folder: Path) -> None:
+        entry, count = self.entry, len(self.patches)
+        images = [
+            simplejpeg.encode_jpeg(np.ascontiguousarray(each), JPEG_QUALITY, fastdct=False)
+            for each in self.patches.pictures()
+        ]
+        texts = {"path": entry.name, "patient": entry.patient, "label": entry.label}
+        table = pa.table(
+            {
+                **{column: [text] * count for column, text in texts.items()},
+                **dict(zip(("x", "y", "width", "height"), self.patches.boxes.T, strict=True)),
+                "image": images,
+            },
+            metadata={"format_version": str(FORMAT_VERSION)},
+        )
+        with replacing(folder / self.name) as scratch:
+            parquet.write_table(
+                table, scratch, compression="none", use_dictionary=False, write_statistics=False
+            )

@@ -1,0 +1,1 @@
+"""The peak eosinophil count: the ganglion search's machinery, set up for another cell."""

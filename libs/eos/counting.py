@@ -1,0 +1,135 @@
+"""From a slide's cells to its peak count and its call, and from slides to a site's."""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import shapely
+from pydantic import BaseModel
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.eos.detection import Detections
+from mucosa.libs.eos.peak_field import densest_circle, disc_sums
+from mucosa.libs.eos.settings import Counting
+from mucosa.libs.status import Status
+
+# A photograph that cuts more than this from the field would give too low a count.
+MOST_FIELD_LOST = 0.05
+
+
+class Call(StrEnum):
+    ABOVE = "at or above threshold"
+    BORDERLINE = "borderline"  # it takes the doubtful cells to reach the threshold
+    BELOW = "below threshold"
+
+
+class Count(BaseModel, frozen=True):
+    """Unless the status is ok, there is a count only if it reaches the threshold anyway."""
+
+    slide: str
+    status: Status
+    peak_count: int | None = None
+    field_mm2: float
+    # In the peak field; for a photograph smaller than a field, in its epithelium.
+    per_mm2: float | None = None
+    # The field's centre, in level-0 pixels.
+    x: float | None = None
+    y: float | None = None
+    call: Call | None = None
+    peak_count_with_doubtful: int | None = None
+    epithelium_mm2: float = 0.0
+    share_above_threshold: float | None = None
+    reasons: list[str] = []
+
+
+def field_radius_um(field_mm2: float) -> float:
+    return 1000 * math.sqrt(field_mm2 / math.pi)
+
+
+def field_counts(found: Detections, field_mm2: float) -> Array:
+    """The sure cells in the field around each point of the epithelium's grid."""
+    grid = found.ground.epithelium
+    size = np.array(grid.box[2:])
+    squares = (found.counted(doubtful=False) // grid.mpp).astype(int).clip(0, size - 1)
+    return disc_sums(squares, size, field_radius_um(field_mm2) / grid.mpp)
+
+
+def count_slide(name: str, found: Detections, rule: Counting) -> Count:
+    ground, radius = found.ground, field_radius_um(rule.field_mm2)
+    about: dict[str, Any] = {"slide": name, "field_mm2": rule.field_mm2}
+    if not ground.preview:
+        return Count(**about, status=Status.INCOMPLETE, reasons=ground.problems)
+    epithelium, sure = ground.epithelium, found.counted(doubtful=False)
+    about["epithelium_mm2"] = round(area := epithelium.mm2(epithelium.values), 4)
+    width, height = np.array(ground.size) * ground.mpp
+    frame = shapely.box(-width / 2, -height / 2, width / 2, height / 2)
+    too_small = (frame & shapely.Point(0, 0).buffer(radius)).area < (
+        1 - MOST_FIELD_LOST
+    ) * rule.field_mm2 * 1e6
+    lacks = []
+    if too_small:
+        lacks.append(
+            f"{name} is smaller than one field: {width:.0f} × {height:.0f} µm, where the field "
+            f"is {2 * radius:.0f} µm across"
+        )
+        about["per_mm2"] = (
+            round(len(sure) / area, 1) if ground.best_section_mm2 and not ground.problems else None
+        )
+    elif ground.best_section_mm2 < rule.min_epithelium_mm2:
+        lacks.append(
+            f"{name} shows {ground.best_section_mm2:.2f} mm² of squamous epithelium in its best "
+            f"section, and {rule.min_epithelium_mm2:g} mm² are needed"
+        )
+    status = Status.INCOMPLETE if ground.problems else Status.INADEQUATE if lacks else Status.OK
+    about |= {"status": status, "reasons": ground.problems + lacks}
+
+    peak, centre = densest_circle(sure, radius)
+    if status != Status.OK and peak < rule.threshold:
+        return Count(**about)
+    most, doubtful_centre = densest_circle(found.counted(doubtful=True), radius)
+    call = (
+        Call.ABOVE
+        if peak >= rule.threshold
+        else Call.BORDERLINE
+        if most >= rule.threshold
+        else Call.BELOW
+    )
+    if most:
+        about["x"], about["y"] = (centre if peak else doubtful_centre) / ground.mpp
+    above = field_counts(found, rule.field_mm2)[epithelium.values] >= rule.threshold
+    return Count(
+        **{"per_mm2": round(peak / rule.field_mm2, 1)} | about,
+        peak_count=peak,
+        peak_count_with_doubtful=most,
+        call=call,
+        share_above_threshold=round(above.mean(), 3) if area else None,
+    )
+
+
+def count_site(counts: Sequence[Count]) -> Count:
+    """That of its densest slide. A slide that was not wholly read may hide a denser field."""
+    best = max(counts, key=lambda each: (each.peak_count is not None, each.peak_count or 0))
+    statuses = {each.status for each in counts}
+    status = next(
+        each for each in (Status.INCOMPLETE, Status.OK, Status.INADEQUATE) if each in statuses
+    )
+    area = sum(each.epithelium_mm2 for each in counts)
+    whole: dict[str, Any] = {
+        "status": status,
+        "epithelium_mm2": round(area, 4),
+        "reasons": [reason for each in counts for reason in each.reasons],
+    }
+    if status != Status.OK and best.call != Call.ABOVE:
+        return Count(slide=best.slide, field_mm2=best.field_mm2, **whole)
+    above = sum(each.epithelium_mm2 * (each.share_above_threshold or 0) for each in counts)
+    calls = {each.call for each in counts}
+    return best.model_copy(
+        update=whole
+        | {
+            "call": next(each for each in Call if each in calls),
+            "peak_count_with_doubtful": max(each.peak_count_with_doubtful or 0 for each in counts),
+            "share_above_threshold": round(above / area, 3) if area else None,
+        }
+    )

@@ -1,0 +1,112 @@
+"""Finds every eosinophil on a slide, and the layer that it lies in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from mucosa.libs.arrays import Points
+from mucosa.libs.cells.peaks import sigmoid
+from mucosa.libs.cells.record import load_record, save_record
+from mucosa.libs.cells.sweep import Sweep
+from mucosa.libs.eos.anatomy import EPITHELIUM
+from mucosa.libs.eos.model import DETECTOR, EosModel
+from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.reports.pictures import jpeg, tint
+from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides.raster import Raster, dilate
+from mucosa.libs.slides.tissue import MASK_MPP
+
+COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool}
+# Slivers of other tissue pass for epithelium, and must not add up to an adequate biopsy.
+THINNEST_EPITHELIUM_UM = 96
+
+
+class Ground(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """All about a slide but its cells."""
+
+    # Why the slide, or part of it, was not searched.
+    problems: list[str] = []
+    retry: bool = False
+    mpp: float = 1.0
+    origin: tuple[int, int] = (0, 0)
+    size: tuple[int, int] = (0, 0)
+    best_section_mm2: float = 0.0  # of epithelium
+    epithelium_png: bytes = b""  # what was searched of it, on the tissue mask's grid
+    preview: bytes = b""  # JPEG
+
+    @property
+    def epithelium(self) -> Raster:
+        stored = Raster.from_png(self.epithelium_png, MASK_MPP)
+        return stored.like(stored.values > 0)
+
+
+@dataclass(frozen=True)
+class Detections:
+    ground: Ground
+    # Best first, in level-0 pixels.
+    cells: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    )
+
+    @property
+    def retry(self) -> bool:
+        return self.ground.retry
+
+    @property
+    def points_um(self) -> Points:
+        points: Points = self.cells[["x", "y"]].to_numpy() * self.ground.mpp
+        return points
+
+    def counted(self, *, doubtful: bool) -> Points:
+        """The cells in the epithelium, in microns."""
+        chosen = (self.cells["layer"] == EPITHELIUM) & (self.cells["sure"] | doubtful)
+        return self.points_um[chosen.to_numpy()]
+
+    @classmethod
+    def failed(cls, problem: str) -> "Detections":
+        return cls(Ground(problems=[problem], retry=True))
+
+    @classmethod
+    def load(cls, path: Path) -> "Detections":
+        return cls(*load_record(path, Ground))
+
+    def save(self, path: Path) -> None:
+        save_record(path, self.ground, self.cells)
+
+
+def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detections:
+    """Raises if the slide cannot be searched at all. What was only partly read is in `problems`."""
+    sweep, thresholds = Sweep.start(file, model, spread), model.card.thresholds
+    layers = sweep.layers()
+    grid = layers.tissue
+    peaks = sweep.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
+    # Blurred tissue has no layer that can be trusted, so all of it counts.
+    unsearched, problems = sweep.gaps(grid)
+    epithelium = layers.mask(EPITHELIUM) & ~unsearched
+    radius_px = THINNEST_EPITHELIUM_UM / 2 / grid.mpp
+    thick = dilate(~dilate(~epithelium, radius_px), radius_px) & epithelium
+    scores = sigmoid(peaks[:, 2])
+    cells = pd.DataFrame(
+        {
+            "x": peaks[:, 0] / sweep.mpp,
+            "y": peaks[:, 1] / sweep.mpp,
+            "score": scores,
+            "layer": np.array(layers.names)[grid.like(layers.likeliest).at(peaks[:, :2])],
+            "sure": scores >= thresholds.sure,
+        }
+    )
+    ground = Ground(
+        problems=problems,
+        retry=bool(sweep.damage),
+        mpp=sweep.mpp,
+        origin=sweep.origin,
+        size=sweep.tissue.slide_size,
+        best_section_mm2=np.bincount(sweep.tissue.sections.values[thick]).max(initial=0)
+        * grid.pixel_mm2,
+        epithelium_png=grid.like(epithelium).png(),
+        preview=jpeg(tint(sweep.tissue.preview, unsearched, (0, 0, 0), 0.85)),
+    )
+    return Detections(ground, cells)

@@ -1,0 +1,53 @@
+"""An eosinophil model's bundle."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from mucosa.libs.bundle import STARTER, Bundle, TrainedOn
+from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.files import digest
+from mucosa.libs.metrics import Proportion
+from mucosa.libs.nets.spec import NetSpec
+
+DETECTOR = "detector"
+
+
+class Thresholds(BaseModel, frozen=True):
+    """A peak is a sure cell from `sure` up, and a doubtful one from `doubtful` up."""
+
+    sure: float = 0.3
+    doubtful: float = 0.2
+    # Two peaks nearer than this are one cell.
+    apart_um: float
+    calibrated: bool = False
+
+
+class Figures(BaseModel, frozen=True):
+    """Sure cells in completely marked tissue."""
+
+    precision: Proportion
+    recall: Proportion
+    f1: float | None
+
+
+class Card(BaseModel, frozen=True):
+    task: Literal["eos"] = "eos"
+    thresholds: Thresholds
+    trained_on: TrainedOn
+    held_out: Figures | None = None
+
+
+class EosModel(Bundle[Card, NetSpec]):
+    card_kind, needed_nets = Card, (SEGMENTER, DETECTOR)
+    starter = Path(__file__).with_name(STARTER)
+
+    @property
+    def identity(self) -> str:
+        return digest(super().identity, self.card.thresholds)
+
+    @property
+    def cautions(self) -> list[str]:
+        uncalibrated = "Its thresholds are defaults: there were too few cells to spare."
+        return self.card.trained_on.notes + [uncalibrated] * (not self.card.thresholds.calibrated)

@@ -1,0 +1,64 @@
+"""Cartoons of an esophageal biopsy. They prove that the parts fit together, and nothing more."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import shapely
+
+from mucosa.libs.annotations import Shape, geojson_text
+from mucosa.libs.arrays import Points, Rgb
+from mucosa.libs.cells.labels import AREA_OF_INTEREST
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.eos.anatomy import EOSINOPHIL, EPITHELIUM, STROMA
+from mucosa.libs.files import write_whole
+from mucosa.libs.slides.cartoon import NUCLEUS, Band, draw_bands
+from mucosa.libs.slides.write import write_slide
+from mucosa.libs.tables import csv_text
+
+MPP, SIZE_PX, MARGIN_PX = 0.5, (2304, 1792), 96
+BANDS = {
+    EPITHELIUM: Band(96, 1200, (215, 160, 205), 700, (9, 7)),
+    STROMA: Band(1200, 1696, (240, 200, 215), 300, (14, 2)),
+}
+
+
+def draw_biopsy(cells: Points, rng: np.random.Generator) -> Rgb:
+    pixels = draw_bands(SIZE_PX, MARGIN_PX, BANDS.values(), rng)
+    for x, y in np.round(cells).astype(int).tolist():
+        cv2.circle(pixels, (x, y), 10, (230, 50, 80), cv2.FILLED)
+        for lobe in (-4, 4):
+            cv2.circle(pixels, (x + lobe, y), 3, NUCLEUS, cv2.FILLED)
+    return pixels
+
+
+def write_biopsy(path: Path, counts: dict[str, int], seed: int) -> None:
+    """Writes a slide with so many cells in each layer, and its annotations beside it."""
+    rng, left, right = np.random.default_rng(seed), MARGIN_PX, SIZE_PX[0] - MARGIN_PX
+    shapes, cells = [Shape(AREA_OF_INTEREST, shapely.box(0, 0, *SIZE_PX))], []
+    for name, band in BANDS.items():
+        spots = rng.uniform(
+            (left + 80, band.top + 80), (right - 80, band.bottom - 80), (2 * counts[name], 2)
+        )
+        cells += list(spots[distinct(spots, 40)][: counts[name]].round())
+        shapes.append(Shape(name, shapely.box(left, band.top, right, band.bottom)))
+    write_slide(path, draw_biopsy(np.reshape(cells, (-1, 2)), rng), MPP)
+    shapes += [Shape(EOSINOPHIL, shapely.Point(cell)) for cell in cells]
+    write_whole(path.with_suffix(".geojson"), geojson_text(shapes))
+
+
+def write_cohort(folder: Path, seed: int) -> Path:
+    """One patient to train on. Of the two to test on, one has its cells in the stroma."""
+    patients = {"train": (100, 30), "active": (60, 0), "quiet": (3, 30)}
+    rows = []
+    for index, (name, counts) in enumerate(patients.items()):
+        # A slide written again would count as changed, and be trained on again.
+        if not (folder / f"{name}.geojson").exists():
+            write_biopsy(
+                folder / f"{name}.tif", dict(zip(BANDS, counts, strict=True)), 3 * seed + index
+            )
+        rows.append((f"{name}.tif", name, f"{name}.geojson", "yes", "test" if index else "train"))
+    manifest = pd.DataFrame(rows, columns=["path", "patient", "annotations", "complete", "split"])
+    write_whole(folder / "manifest.csv", csv_text(manifest))
+    return folder / "manifest.csv"

@@ -1,0 +1,26 @@
+"""Names that people type: one spelling each, and which class is the disease."""
+
+import re
+
+from mucosa.libs.errors import InputError
+
+HEALTHY = re.compile(
+    r"(non|no|not)[\W_].*|non?eoe|(normal|healthy|control|benign|negative)s?\b.*|ctrl|none|no|0|false",
+    re.IGNORECASE,
+)
+
+
+def require_one_spelling(names: set[str], source: str) -> None:
+    spellings: dict[str, str] = {}
+    for name in sorted(names):
+        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise InputError(f"{source} has both '{first}' and '{name}'; spell it one way")
+
+
+def settle_positive(labels: set[str], given: str | None) -> str:
+    """The class `given`; else EoE; else the only one whose name does not say that it is healthy."""
+    named = [label for label in labels if label.casefold() == (given or "EoE").casefold()]
+    likely = named if named or given else [each for each in labels if not HEALTHY.fullmatch(each)]
+    if len(likely) != 1:
+        raise InputError(f"give positive=, as the one of {sorted(labels)} that is to be found")
+    return likely[0]

@@ -1,0 +1,1 @@
+"""From NanoString counts to p(EoE) and the IGHE score."""

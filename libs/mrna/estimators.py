@@ -1,0 +1,71 @@
+"""The paper's steps as scikit-learn estimators, on the rows that a `Layout` describes."""
+
+import itertools
+from typing import Self
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.mrna.cohort import Layout, join
+from mucosa.libs.mrna.deciders import weigh
+from mucosa.libs.mrna.normalise import Reference
+from mucosa.libs.mrna.settings import Normalisation, Recipe
+
+
+class LogNormaliser(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """From raw counts of every probe to log2(normalised count + 1) of the targets."""
+
+    def __init__(self, layout: Layout, settings: Normalisation) -> None:
+        self.layout = layout
+        self.settings = settings
+
+    def fit(self, rows: Array, labels: Array | None = None) -> Self:
+        self.reference_ = Reference.of(self.layout.split(rows)[0], self.layout.panel, self.settings)
+        return self
+
+    def transform(self, rows: Array) -> Array:
+        counts, extras = self.layout.split(rows)
+        return join(self.reference_.log_targets(counts, self.layout.panel), extras)
+
+
+class WeightedFactors(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """From log counts to a factor for each site and pair of classes. Extras pass through."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    def fit(self, rows: Array, labels: Array) -> Self:
+        logs, _ = self.layout.split(rows)
+        self.pairs_ = list(itertools.combinations(np.unique(labels).tolist(), 2))
+        compared = [
+            compare(logs[labels == one], logs[labels == other]) for one, other in self.pairs_
+        ]
+        # Each is (pairs, sites, targets).
+        self.significance_, self.log_fold_ = map(np.array, zip(*compared, strict=True))
+        self.weights_ = self.significance_ * self.log_fold_
+        return self
+
+    def transform(self, rows: Array) -> Array:
+        return weigh(self.weights_, *self.layout.split(rows))
+
+
+def compare(logs: Array, others: Array) -> tuple[Array, Array]:
+    """−log10 of the Mann-Whitney p, and log2 of the fold difference in geometric means."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        p = mannwhitneyu(logs, others, method="asymptotic").pvalue
+    return -np.log10(np.nan_to_num(p, nan=1).clip(1e-300)), logs.mean(0) - others.mean(0)
+
+
+def score_pipeline(layout: Layout, recipe: Recipe) -> Pipeline:
+    steps = (
+        (WeightedFactors(layout), RandomForestClassifier(recipe.trees, random_state=recipe.seed))
+        if recipe.classifier == "forest"
+        else (StandardScaler(), LogisticRegression(max_iter=1000))
+    )
+    return make_pipeline(LogNormaliser(layout, recipe), *steps)

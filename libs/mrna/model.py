@@ -1,0 +1,90 @@
+"""The mRNA model's bundle: `model.json`, and one safetensors file of arrays."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.bundle import TrainedOn, read_card, write_bundle
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import digest, locate, write_whole
+from mucosa.libs.metrics import TwoClassFigures
+from mucosa.libs.mrna.cohort import Layout
+from mucosa.libs.mrna.deciders import Forest, Linear
+from mucosa.libs.mrna.normalise import Reference
+from mucosa.libs.mrna.scorer import Axis, Fitted, Scorer
+from mucosa.libs.mrna.settings import Recipe
+
+ARRAYS = "scorers.safetensors"
+
+
+class Card(BaseModel, frozen=True):
+    task: Literal["mrna"] = "mrna"
+    classes: tuple[str, ...]
+    positive: str
+    recipe: Recipe
+    layout: Layout
+    # Of all the training lanes, failed ones too. New lanes are checked against it.
+    reference: Reference
+    # The first has every site.
+    scorers: list[Fitted]
+    trained_on: TrainedOn
+    held_out: dict[str, TwoClassFigures] = {}
+    checksum: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreModel:
+    card: Card
+    scorers: list[Scorer]
+
+    @property
+    def about(self) -> dict[str, object]:
+        card = self.card
+        identity = digest(self._arrays(), card.layout, card.reference, card.scorers, card.recipe.qc)
+        return {"identity": identity, "cautions": card.trained_on.notes}
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / ARRAYS, arrays := self._arrays())
+        write_bundle(folder, self.card.model_copy(update={"checksum": digest(arrays)}), {})
+
+    @classmethod
+    def load(cls, source: str | Path) -> "ScoreModel":
+        folder = locate(source)
+        card = read_card(folder, Card)
+        content = (folder / ARRAYS).read_bytes() if (folder / ARRAYS).exists() else b""
+        if digest(content) != card.checksum:
+            raise InputError(f"{ARRAYS} in {folder} does not match model.json; copy it again")
+        arrays = safetensors.numpy.load(content)
+
+        def part(index: int, name: str, kind: Any) -> Any:
+            return kind(
+                *(arrays[f"{index}.{name}.{each.name}"] for each in dataclasses.fields(kind))
+            )
+
+        scorers = [
+            Scorer(
+                card.layout.model_copy(update={"sites": fitted.sites}),
+                fitted,
+                part(index, "decider", Forest if card.recipe.classifier == "forest" else Linear),
+                part(index, "evidence", Axis),
+                part(index, "marker", Axis) if fitted.marker else None,
+            )
+            for index, fitted in enumerate(card.scorers)
+        ]
+        return cls(card, scorers)
+
+    def _arrays(self) -> bytes:
+        arrays: dict[str, Array] = {
+            f"{index}.{name}.{key}": np.ascontiguousarray(array)
+            for index, scorer in enumerate(self.scorers)
+            for name in ("decider", "evidence", "marker")
+            if (part := getattr(scorer, name))
+            for key, array in vars(part).items()
+        }
+        return safetensors.numpy.save(arrays)

@@ -1,0 +1,86 @@
+"""A code set's probes in a fixed order: genes, then positive and negative controls."""
+
+import functools
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from pydantic import BaseModel
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.errors import InputError
+from mucosa.libs.mrna.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
+
+
+class Panel(BaseModel, frozen=True):
+    code_set: str
+    targets: tuple[str, ...]
+    housekeepers: tuple[str, ...]
+    # The code set's housekeepers that were not chosen.
+    unused: tuple[str, ...]
+    positives: tuple[str, ...]
+    negatives: tuple[str, ...]
+
+    @property
+    def genes(self) -> tuple[str, ...]:
+        return self.targets + self.housekeepers + self.unused
+
+    @property
+    def probes(self) -> tuple[str, ...]:
+        return self.genes + self.positives + self.negatives
+
+    def of_housekeepers(self, counts: Array) -> Array:
+        return counts[..., len(self.targets) : len(self.targets) + len(self.housekeepers)]
+
+    def of_positives(self, counts: Array) -> Array:
+        return counts[..., len(self.genes) : len(self.genes) + len(self.positives)]
+
+    def of_negatives(self, counts: Array) -> Array:
+        return counts[..., len(self.genes) + len(self.positives) :]
+
+    def counts_of(self, lane: Lane, also: Collection[str] = ()) -> Array:
+        """In this panel's order. `also` names other code sets that may stand for it."""
+        if lane.code_set and self.code_set and lane.code_set not in (self.code_set, *also):
+            raise InputError(
+                f"{lane.name} is from code set {lane.code_set}, not {self.code_set}; if their "
+                "probes are the same, list it in code_sets="
+            )
+        order, missing = _order(self.probes, lane.probes)
+        if missing:
+            more = f" and {len(missing) - 1} more" if missing[1:] else ""
+            raise InputError(f"{lane.name} lacks the probe {missing[0]}{more}")
+        counts: Array = lane.counts[order]
+        return counts
+
+
+def panel_of(lanes: Iterable[Lane], housekeepers: Collection[str], also: Collection[str]) -> Panel:
+    """That of most of the lanes."""
+    lanes = list(lanes)
+    code_sets = Counter(lane.code_set for lane in lanes if lane.code_set not in also)
+    code_set, count = (code_sets.most_common(1) or [(lanes[0].code_set, len(lanes))])[0]
+    if 2 * count <= code_sets.total():
+        first = {lane.code_set: lane.name for lane in reversed(lanes)}
+        listed = ", ".join(f"{name or 'none stated'} ({first[name]})" for name in code_sets)
+        raise InputError(f"the lanes mix code sets: {listed}; run each apart")
+    layouts = Counter(lane.probes for lane in lanes if lane.code_set == code_set)
+    probes = max(layouts, key=lambda each: (layouts[each], len(each.names)))
+    genes = {name.casefold(): name for name in probes.of_kind(ENDOGENOUS, HOUSEKEEPING)}
+    if unknown := [name for name in housekeepers if name.casefold() not in genes]:
+        raise InputError(f"housekeepers= names {unknown[0]}, which is not among the probes")
+    chosen = tuple(dict.fromkeys(genes[name.casefold()] for name in housekeepers))
+    if not (chosen := chosen or probes.of_kind(HOUSEKEEPING)):
+        raise InputError(f"{lanes[0].name} marks no housekeepers; name them in housekeepers=[A, B]")
+    return Panel(
+        code_set=code_set,
+        targets=tuple(name for name in probes.of_kind(ENDOGENOUS) if name not in chosen),
+        housekeepers=chosen,
+        unused=tuple(name for name in probes.of_kind(HOUSEKEEPING) if name not in chosen),
+        positives=tuple(sorted(probes.of_kind(POSITIVE))),
+        negatives=tuple(sorted(probes.of_kind(NEGATIVE))),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _order(wanted: tuple[str, ...], probes: Probes) -> tuple[list[int], list[str]]:
+    places = {name.casefold(): index for index, name in enumerate(probes.names)}
+    missing = [name for name in wanted if name.casefold() not in places]
+    return [places.get(name.casefold(), 0) for name in wanted], missing

@@ -1,0 +1,92 @@
+"""The instrument's own files: RCC, plain, gzipped or in a zip."""
+
+import csv
+import functools
+import gzip
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location
+from mucosa.libs.mrna.counts import read_counts
+from mucosa.libs.mrna.lane import Lane, read_probes
+from mucosa.libs.tables import read_number
+
+# Real ones have some 30 kB.
+LARGEST_BYTES = 2 << 20
+MOST_IN_A_ZIP = 20_000
+Opener = Callable[[], IO[bytes]]
+
+
+def is_rcc(name: str) -> bool:
+    # macOS leaves a hidden twin of each file in zips and on shared disks.
+    return name.lower().endswith((".rcc", ".rcc.gz")) and PurePosixPath(name).name[0] != "."
+
+
+def read_rcc(name: str, opener: Opener) -> Lane:
+    try:
+        with opener() as file:
+            stream = gzip.GzipFile(fileobj=file) if name.lower().endswith(".gz") else file
+            content = stream.read(LARGEST_BYTES + 1)
+    except FileNotFoundError as error:
+        raise InputError(f"{name} does not exist") from error
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+        raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
+    if len(content) > LARGEST_BYTES:
+        raise InputError(f"{name} is over {LARGEST_BYTES >> 20} MB, which no RCC file is")
+    return parse_rcc(name, content.decode("utf-8-sig", "replace"))
+
+
+def zip_members(path: Location) -> Iterator[tuple[str, Opener]]:
+    """Each opener works until the next is yielded."""
+    try:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            members = [each for each in archive.infolist() if is_rcc(each.filename)]
+            if not 0 < len(members) <= MOST_IN_A_ZIP:
+                raise InputError(f"{path.name} must hold 1 to {MOST_IN_A_ZIP:,} RCC files")
+            for member in members:
+                yield member.filename, functools.partial(archive.open, member)
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path.name} is damaged or truncated ({error}); copy it again") from error
+
+
+def parse_rcc(name: str, text: str) -> Lane:
+    def section(title: str) -> list[list[str]]:
+        start = text.find(f"<{title}>")
+        if start < 0 or (end := text.find(f"</{title}>", start)) < 0:
+            raise InputError(f"{name} is truncated or no RCC file: it lacks a whole {title}")
+        # A spreadsheet saves the file again with its own separator.
+        separator = re.search(r"FileVersion(.)", text)
+        lines = text[start:end].splitlines()[1:]
+        return [
+            row
+            for row in csv.reader(lines, delimiter=separator[1] if separator else ",")
+            if any(row)
+        ]
+
+    attributes = section("Sample_Attributes") + section("Lane_Attributes")
+    about = {row[0]: row[1].strip() for row in attributes if row[1:]}
+    rows = section("Code_Summary")
+    if len(rows) < 2 or rows[0][:4] != ["CodeClass", "Name", "Accession", "Count"]:
+        raise InputError(f"{name} has no counts under CodeClass, Name, Accession and Count")
+    if short := [row for row in rows if len(row) < 4 or any(row[4:])]:
+        raise InputError(f"{name} is damaged: the row '{','.join(short[0])}' has no four cells")
+    classes, names, _, cells, *_ = zip(*rows[1:], strict=False)
+    probes = read_probes(classes, names, name)
+    return with_attributes(Lane(name, probes, read_counts(cells, probes, name)), about)
+
+
+def with_attributes(lane: Lane, attributes: dict[str, str]) -> Lane:
+    about = {key.replace(" ", "").lower(): value for key, value in attributes.items()}
+    figures = [
+        read_number(about.get(key.lower(), ""), f"{key} of {lane.name}")
+        for key in ("FovCount", "FovCounted", "BindingDensity")
+    ]
+    code_set, scanner = about.get("generlf", ""), about.get("scannerid", "")
+    return Lane(
+        lane.name, lane.probes, lane.counts, code_set, figures[0], figures[1], figures[2], scanner
+    )

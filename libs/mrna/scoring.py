@@ -1,0 +1,92 @@
+"""Scores and calls. A sample's own lanes and the bundle decide them, and nothing else does."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.mrna.cohort import Cohort, assemble
+from mucosa.libs.mrna.model import ScoreModel
+from mucosa.libs.mrna.qc import check_lanes
+from mucosa.libs.mrna.scorer import Scorer, marker_level
+from mucosa.libs.mrna.sources import Source
+from mucosa.libs.status import Status
+
+
+class MarkerScore(BaseModel, frozen=True):
+    score: float
+    high: bool
+    # By the marker's own count, which the score is to predict.
+    count_is_high: bool
+
+
+class Score(BaseModel, frozen=True):
+    patient: str
+    visit: str
+    status: Status
+    call: str | None = None
+    scores: dict[str, float] = {}
+    near_cutoff: bool | None = None
+    sites: tuple[str, ...] = ()
+    marker: MarkerScore | None = None
+    drivers: list[str] = []
+    reasons: list[str] = []
+
+
+def cohort_for(model: ScoreModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:
+    card = model.card
+    for column in card.layout.extras:
+        source.require_column(column)
+    checked = check_lanes(
+        source.lanes, card.layout.panel, card.reference, card.recipe.qc, code_sets
+    )
+    return assemble(source.samples(), checked, card.layout)
+
+
+def score_cohort(
+    cohort: Cohort, scorers: Sequence[Scorer], positive: str, *, every_marker: bool = False
+) -> list[Score]:
+    """Each by the first scorer whose sites it has. The marker is for positive calls, or for all."""
+    results = [
+        Score(patient=sample.patient, visit=sample.visit, status=Status.INADEQUATE, reasons=gaps)
+        for sample, gaps in zip(cohort.samples, cohort.gaps, strict=True)
+    ]
+    waiting = np.ones(len(cohort), bool)
+    for scorer in scorers:
+        chosen = np.flatnonzero(waiting & cohort.has(scorer.layout.sites))
+        waiting[chosen] = False
+        rows = cohort.rows(scorer.layout.sites)[chosen]
+        for index, scores, logs in zip(chosen, scorer.scores(rows), scorer.logs(rows), strict=True):
+            results[index] = _score(results[index], scorer, scores, logs, positive, every_marker)
+    return results
+
+
+def _score(
+    blank: Score, scorer: Scorer, values: Array, logs: Array, positive: str, every_marker: bool
+) -> Score:
+    fitted, marker = scorer.fitted, None
+    scores = dict(zip(sorted(fitted.patients), values.tolist(), strict=True))
+    is_positive = scores[positive] >= fitted.cutoff.value
+    best_other = max((name for name in scores if name != positive), key=scores.__getitem__)
+    if scorer.marker and fitted.marker and (is_positive or every_marker):
+        score = round(float(scorer.marker(logs)), 2)
+        level = marker_level(logs, scorer.layout, fitted.marker.gene)
+        marker = MarkerScore(
+            score=score,
+            high=score >= fitted.marker.cutoff.value,
+            count_is_high=bool(level > fitted.marker.high_above),
+        )
+    return Score(
+        patient=blank.patient,
+        visit=blank.visit,
+        status=Status.INCOMPLETE if blank.reasons else Status.OK,
+        # The disease is patchy, and may lie at the site that is missing.
+        call=positive if is_positive else None if blank.reasons else best_other,
+        scores=scores,
+        near_cutoff=fitted.cutoff.is_near(scores[positive]),
+        sites=fitted.sites,
+        marker=marker,
+        drivers=scorer.drivers(logs, positive=is_positive),
+        reasons=blank.reasons,
+    )

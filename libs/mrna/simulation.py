@@ -1,0 +1,130 @@
+"""A simulated cohort of the paper's shape, as RCC files. It is no evidence of accuracy.
+
+The EoE fold changes are published ones: GEO GSE58640 (Sherrill et al. 2014), as reanalysed by
+H. Tani. The GERD and IGHE-high groups, and every other number, are invented.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mucosa.libs.arrays import Array
+from mucosa.libs.files import write_whole
+from mucosa.libs.mrna.qc import FEMTOMOLAR
+from mucosa.libs.tables import csv_text
+
+LOG2_FOLD = {
+    "CCL26": 7.9,
+    "ALOX15": 7.5,
+    "POSTN": 6.7,
+    "CDH26": 5.8,
+    "TNFAIP6": 5.6,
+    "CPA3": 5.3,
+    "ANO1": 4.7,
+    "CXCL1": 4.2,
+    "TPSAB1": 4.0,
+    "KCNJ2": 3.5,
+    "MS4A2": 2.9,
+    "CCL5": 0.9,
+    "IL13": 0.9,
+    "CCL2": 0.8,
+    "IL5": 0.6,
+    "IGHE": 0.4,
+    "LGALS3": -0.7,
+    "HIF1A": -0.8,
+    "SLURP1": -3.7,
+    "TGM3": -4.1,
+    "SPINK7": -4.5,
+    "MUC21": -4.8,
+    "CRISP3": -7.2,
+}
+GERD_LOG2_FOLD = {"CXCL1": 2.0, "HIF1A": 1.0, "CRISP3": -1.5, "SPINK7": -1.0, "TGM3": -1.0}
+IGHE_HIGH_LOG2_FOLD = {"IGHE": 3.0, "MS4A2": 1.2, "CPA3": 1.0, "CCL5": 1.0, "IL13": 1.5, "IL5": 1.0}
+HOUSEKEEPERS = "ACTB", "GAPDH", "HPRT1", "RPL19", "TBP"
+PATIENTS = {
+    "train": {"EoE": 38, "Control": 49, "GERD": 26},
+    "test": {"EoE": 22, "Control": 30, "GERD": 15},
+    "equivocal": {"EoE": 8, "GERD": 5},
+}
+TREATED = 5
+
+
+def rcc_text(genes: dict[str, float], rng: np.random.Generator) -> str:
+    """A lane with these expected counts, and its own loading and efficiency."""
+    efficiency, loading = 2 ** rng.normal(0, (0.2, 0.5))
+    expected = [
+        *(("Endogenous", name, level * loading) for name, level in genes.items()),
+        *(("Housekeeping", name, 4000 * loading / 2**n) for n, name in enumerate(HOUSEKEEPERS)),
+        *(("Positive", f"{name}({level:g})", 250 * level) for name, level in FEMTOMOLAR.items()),
+        *(("Negative", f"NEG_{letter}(0)", 0) for letter in "ABCDEFGH"),
+    ]
+    counts = rng.poisson(efficiency * (np.array([level for *_, level in expected]) + 8))
+    sections = {
+        "Header": ["FileVersion,1.7", "SoftwareVersion,4.0.0.3"],
+        "Sample_Attributes": ["ID,simulated", "GeneRLF,Simulated_EoE"],
+        "Lane_Attributes": ["ID,1", "FovCount,555", "FovCounted,550", "BindingDensity,0.6"],
+        "Code_Summary": [
+            "CodeClass,Name,Accession,Count",
+            *(
+                f"{kind},{name},none,{count}"
+                for (kind, name, _), count in zip(expected, counts, strict=True)
+            ),
+        ],
+        "Messages": [],
+    }
+    return "".join(
+        "\r\n".join([f"<{name}>", *rows, f"</{name}>", "", ""]) for name, rows in sections.items()
+    )
+
+
+def write_cohort(
+    folder: Path, seed: int, patients: dict[str, dict[str, int]] = PATIENTS, targets: int = 69
+) -> tuple[Path, Path]:
+    """The labelled manifest, and one of a few test patients before and after therapy."""
+    rng = np.random.default_rng(seed)
+    genes = [*LOG2_FOLD, *(f"UNCHANGED{n + 1}" for n in range(targets - len(LOG2_FOLD)))]
+    eoe, gerd, allergic = (
+        np.array([each.get(gene, 0) for gene in genes])
+        for each in (LOG2_FOLD, GERD_LOG2_FOLD, IGHE_HIGH_LOG2_FOLD)
+    )
+    usual = rng.uniform(6, 9, len(genes)) - eoe / 2
+
+    def biopsies(name: str, changes: Array, **row: object) -> list[dict[str, object]]:
+        own = usual + rng.normal(0, 0.6, len(genes))
+        for site, reach in (("distal", 1.0), ("proximal", rng.uniform(0.4, 1))):
+            levels = 2 ** (own + reach * changes + rng.normal(0, 0.5, len(genes)))
+            write_whole(
+                folder / f"{name}_{site}.RCC", rcc_text(dict(zip(genes, levels, strict=True)), rng)
+            )
+        return [
+            {"path": f"{name}_{site}.RCC", "site": site, **row} for site in ("distal", "proximal")
+        ]
+
+    rows, visits = [], list[dict[str, object]]()
+    for split, counts in patients.items():
+        for label, number in ((label, n) for label, count in counts.items() for n in range(count)):
+            name, mild = f"{split}-{label}-{number + 1}", split == "equivocal"
+            severity = rng.uniform(
+                *{"EoE": (0.08, 0.3) if mild else (0.12, 1), "GERD": (0, 0.15)}.get(label, (0, 0))
+            )
+            high = label == "EoE" and number % 2
+            changes = (
+                severity * eoe + high * allergic + (label == "GERD") * rng.uniform(0.3, 1) * gerd
+            )
+            clinical = {
+                "peak_count": round(100 * severity),
+                "serum_ige": round(10 ** rng.normal(2, 0.5)),
+            }
+            rows += biopsies(name, changes, patient=name, label=label, split=split, **clinical)
+            if (split, label) == ("test", "EoE") and number < TREATED:
+                visits += [
+                    {"path": row["path"], "site": row["site"], "patient": name, "visit": "before"}
+                    for row in rows[-2:]
+                ]
+                visits += biopsies(
+                    f"{name}_treated", changes * rng.uniform(0, 0.2), patient=name, visit="after"
+                )
+    for name, table in (("manifest.csv", rows), ("therapy.csv", visits)):
+        write_whole(folder / name, csv_text(pd.DataFrame(table)))
+    return folder / "manifest.csv", folder / "therapy.csv"

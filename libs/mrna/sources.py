@@ -1,0 +1,175 @@
+"""Turns `data=` into lanes, and into the samples that they belong to."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from mucosa.libs import tables
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location, beside, digest, locate
+from mucosa.libs.labels import require_one_spelling
+from mucosa.libs.mrna.count_table import HEADINGS, read_count_table
+from mucosa.libs.mrna.lane import Lane
+from mucosa.libs.mrna.rcc import Opener, is_rcc, read_rcc, zip_members
+
+# Each lane by its name, or why it could not be read.
+Lanes = dict[str, Lane | str]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A patient at one visit."""
+
+    patient: str
+    visit: str = ""
+    lanes: dict[str, str] = field(default_factory=dict)  # by site
+    rows: list[tables.Row] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.patient} at visit {self.visit}" if self.visit else self.patient
+
+    def text(self, column: str) -> str:
+        """It may stand on any or all of the sample's rows."""
+        values = {row[column.lower()] for row in self.rows if column.lower() in row}
+        if len(values) > 1:
+            raise InputError(f"{self} has the {column} '{min(values)}' and also '{max(values)}'")
+        return values.pop() if values else ""
+
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        return tables.read_number(text, f"{column} of {self}") if text else math.nan
+
+    @property
+    def label(self) -> str:
+        return self.text("label")
+
+
+@dataclass(frozen=True)
+class Source:
+    lanes: Lanes
+    # The manifest's rows by the name of their lane; without one, a row that names the patient.
+    rows: dict[str, tables.Row]
+
+    @property
+    def state(self) -> str:
+        """Changes when any count or row does."""
+        lanes = (each if isinstance(each, str) else each.state for each in self.lanes.values())
+        return digest(self.rows, *lanes)
+
+    def require_column(self, column: str) -> None:
+        if not any(column.lower() in row for row in self.rows.values()):
+            raise InputError(f"data= must be a manifest with values in a '{column}' column")
+
+    def samples(self) -> list[Sample]:
+        for column in ("patient", "visit", "site", "label"):
+            require_one_spelling(
+                {row.get(column, "") for row in self.rows.values()}, "the manifest"
+            )
+        for column in ("patient", "site"):
+            blank = [lane for lane, row in self.rows.items() if column not in row]
+            if 0 < len(blank) < len(self.rows):
+                raise InputError(f"{blank[0]} has no {column}; fill it in on every row")
+        samples: dict[tuple[str, str], Sample] = {}
+        for lane, row in self.rows.items():
+            key, site = (row.get("patient", lane), row.get("visit", "")), row.get("site", "")
+            sample = samples.setdefault(key, Sample(*key))
+            if sample.lanes.setdefault(site, lane) != lane:
+                raise InputError(
+                    f"{sample} has both {sample.lanes[site]} and {lane}; tell them apart in a "
+                    "site or visit column"
+                )
+            sample.rows.append(row)
+        return list(samples.values())
+
+
+def read_source(data: str) -> Source:
+    path = locate(data)
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir():
+        header, _ = tables.read_cells(path, ("path", *HEADINGS))
+        if "path" in map(str.lower, header):
+            return _read_manifest(path)
+    found = list(_lanes_in_folder(path) if path.is_dir() else _lanes_in_file(path, path.name))
+    if not found:
+        raise InputError(f"there are no RCC files in {path}; a count table must be named itself")
+    _require_each_once([name for name, _ in found], path.name)
+    return Source(dict(found), {name: {} for name, _ in found})
+
+
+def _read_manifest(path: Location) -> Source:
+    @functools.cache
+    def lanes_of(file: Location, name: str) -> Lanes | str:
+        try:
+            return dict(_lanes_in_file(file, name))
+        except InputError as error:
+            return str(error)
+
+    named, places = [], []
+    for number, row in tables.read_table(path, "path").items():
+        if "path" not in row:
+            raise InputError(f"{path.name}, row {number}: the path is empty")
+        file, wanted = beside(path.parent, row["path"]), row.get("lane", "")
+        if is_rcc(file.name):
+            # Labs note the cartridge's lane here too, which picks nothing in an RCC file.
+            wanted = ""
+        name = f"{row['path']}:{wanted}" if wanted else row["path"]
+        lane = _pick(lanes_of(file, row["path"]), row["path"], wanted)
+        named.append((name, lane if isinstance(lane, str) else replace(lane, name=name), row))
+        places.append(f"{file}:{wanted}".removesuffix(":"))
+    if not named:
+        raise InputError(f"{path.name} has no rows")
+    _require_each_once(places, path.name)
+    return Source({name: lane for name, lane, _ in named}, {name: row for name, _, row in named})
+
+
+def _pick(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
+    if isinstance(lanes, str):
+        return lanes
+    named = (
+        [lanes[wanted]]
+        if wanted in lanes
+        else [lane for key, lane in lanes.items() if wanted in ("", PurePosixPath(key).name)]
+    )
+    if len(named) != 1:
+        called = f" called '{wanted}'" if wanted else ""
+        return f"{file} has {len(named)} lanes{called}; name one in a lane column"
+    return named[0]
+
+
+def _require_each_once(names: list[str], source: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{source} has {repeated[0]} more than once")
+
+
+def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
+    for path in map(locate, sorted(map(str, folder.rglob("*")))):
+        name = Path(str(path)).relative_to(str(folder)).as_posix()
+        if is_rcc(name) or (path.suffix.lower() == ".zip" and path.name[0] != "."):
+            try:
+                yield from _lanes_in_file(path, name)
+            except InputError as error:
+                yield name, str(error)
+
+
+def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:
+    if is_rcc(path.name):
+        yield name, _attempt(name, lambda: path.open("rb"))
+    elif not path.exists():
+        raise InputError(f"{name} does not exist")
+    elif path.suffix.lower() == ".zip":
+        yield from ((member, _attempt(member, opener)) for member, opener in zip_members(path))
+    elif path.suffix.lower() in tables.SUFFIXES:
+        yield from ((lane.name, lane) for lane in read_count_table(path))
+    else:
+        raise InputError(f"{name} is no RCC file, zip, or table (CSV, TSV or xlsx)")
+
+
+def _attempt(name: str, opener: Opener) -> Lane | str:
+    try:
+        return read_rcc(name, opener)
+    except InputError as error:
+        return str(error)

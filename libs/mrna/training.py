@@ -1,0 +1,88 @@
+"""From a labelled source to a model."""
+
+import functools
+import itertools
+from collections.abc import Collection
+
+from mucosa.libs.bundle import TrainedOn
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import digest
+from mucosa.libs.labels import settle_positive
+from mucosa.libs.mrna.cohort import TRAIN, Cohort, Layout, assemble, sets_of
+from mucosa.libs.mrna.fitting import FEWEST_PATIENTS, fit_scorer, require_enough
+from mucosa.libs.mrna.model import Card, ScoreModel
+from mucosa.libs.mrna.panel import Panel
+from mucosa.libs.mrna.qc import check_lanes, settle_reference
+from mucosa.libs.mrna.scorer import Scorer
+from mucosa.libs.mrna.settings import Recipe
+from mucosa.libs.mrna.sources import Source
+from mucosa.libs.parallel import Spread, in_turn
+
+USUAL_MARKER = "IGHE"
+
+
+def train_model(
+    source: Source, recipe: Recipe, code_sets: Collection[str] = (), spread: Spread = in_turn
+) -> ScoreModel:
+    """Trains on the labelled samples whose `split` is empty or train."""
+    for column in ("label", *recipe.extras):
+        source.require_column(column)
+    samples = source.samples()
+    samples = [
+        each
+        for each, name in zip(samples, sets_of(samples), strict=True)
+        if name == TRAIN and each.label
+    ]
+    classes = {sample.label for sample in samples}
+    if len(classes) < 2:
+        raise InputError(f"two classes are needed, and the training labels are {sorted(classes)}")
+    positive = settle_positive(classes, recipe.positive)
+    lanes = {name: source.lanes[name] for sample in samples for name in sample.lanes.values()}
+    panel, reference = settle_reference(lanes, recipe, code_sets)
+    settled = {"positive": positive, "marker": _marker(panel, recipe.marker)}
+    recipe = Recipe(**recipe.model_dump(include=set(Recipe.model_fields)) | settled)
+
+    sites = tuple(sorted({site for sample in samples for site in sample.lanes}))
+    layout = Layout(panel=panel, sites=sites, extras=recipe.extras)
+    cohort = assemble(samples, check_lanes(lanes, panel, reference, recipe.qc, code_sets), layout)
+    try:
+        require_enough(cohort.whole, classes)
+    except InputError as error:
+        raise InputError("; ".join([str(error), *cohort.problems[:3]])) from None
+    scorers = spread(functools.partial(_fit_for, cohort, recipe), _site_sets(sites))
+    notes = []
+    if recipe.marker and not scorers[0].marker:
+        notes.append(
+            f"It has no {recipe.marker} score: that needs {FEWEST_PATIENTS} {positive} patients "
+            f"with high {recipe.marker}, and as many with low."
+        )
+    patients = sorted({digest(sample.patient) for sample in samples})
+    card = Card(
+        classes=tuple(sorted(classes)),
+        positive=positive,
+        recipe=recipe,
+        layout=layout,
+        reference=reference,
+        scorers=[scorer.fitted for scorer in scorers],
+        trained_on=TrainedOn(description=recipe.description, patients=patients, notes=notes),
+    )
+    return ScoreModel(card, scorers)
+
+
+def _fit_for(cohort: Cohort, recipe: Recipe, sites: tuple[str, ...]) -> Scorer:
+    return fit_scorer(cohort[cohort.has(sites)], sites, recipe)
+
+
+def _site_sets(sites: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """All sites; all but one; and each alone."""
+    sizes = sorted({len(sites), len(sites) - 1, 1} - {0}, reverse=True)
+    return [chosen for size in sizes for chosen in itertools.combinations(sites, size)]
+
+
+def _marker(panel: Panel, asked: str | None) -> str | None:
+    found = {name.casefold(): name for name in panel.targets}.get(
+        (asked or USUAL_MARKER).casefold()
+    )
+    if asked and not found:
+        raise InputError(f"marker={asked} is not among the panel's transcripts")
+    return found

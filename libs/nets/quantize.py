@@ -1,0 +1,51 @@
+"""Makes an 8-bit copy of a stored net, for CPUs."""
+
+import logging
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import safetensors.numpy
+from onnxruntime import quantization
+
+from mucosa.libs.arrays import Rgb
+from mucosa.libs.nets.run import open_session
+from mucosa.libs.nets.spec import Spec, StoredNet
+
+
+class _Examples:
+    def __init__(self, pictures: Iterable[Rgb]) -> None:
+        self._pictures = iter(pictures)
+
+    def get_next(self) -> dict[str, Rgb] | None:
+        return next(({"pixels": each[np.newaxis]} for each in self._pictures), None)
+
+
+def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec]:
+    """`examples` set the range of each layer. The copy's graph holds its weights."""
+    with tempfile.TemporaryDirectory() as folder:
+        merged, small = Path(folder, "merged.onnx"), Path(folder, "small.onnx")
+        options = onnxruntime.SessionOptions()
+        # Folds each batch norm into its convolution.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(merged)
+        open_session(stored, options)
+        logging.disable(logging.WARNING)  # it advises the step above
+        try:
+            quantization.quantize_static(
+                merged,
+                small,
+                _Examples(examples),
+                op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+                per_channel=True,
+                # Full-range weights overflow on CPUs without VNNI, which would then disagree.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        graph = onnx.load(small).SerializeToString()
+    return StoredNet(stored.spec, safetensors.numpy.save({}), graph)

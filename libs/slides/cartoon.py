@@ -1,0 +1,33 @@
+"""Bands of cartoon tissue on glass, for simulated slides."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Rgb
+
+GLASS, NUCLEUS = (244, 244, 244), (85, 45, 125)
+
+
+class Band(NamedTuple):
+    top: int
+    bottom: int
+    colour: tuple[int, int, int]
+    nuclei_per_megapixel: int
+    half_axes: tuple[int, int]
+
+
+def draw_bands(
+    size: tuple[int, int], margin: int, bands: Iterable[Band], rng: np.random.Generator
+) -> Rgb:
+    pixels = np.full((size[1], size[0], 3), GLASS, np.uint8)
+    left, right = margin, size[0] - margin
+    for top, bottom, colour, density, axes in bands:
+        grain = rng.integers(-12, 12, (bottom - top, right - left, 1), dtype=np.int16)
+        pixels[top:bottom, left:right] = grain + np.array(colour, np.int16)
+        count = round(density * (bottom - top) * (right - left) / 1e6)
+        for centre in rng.integers((left, top), (right, bottom), (count, 2)).tolist():
+            cv2.ellipse(pixels, centre, axes, rng.normal(0, 12), 0, 360, NUCLEUS, cv2.FILLED)
+    return pixels

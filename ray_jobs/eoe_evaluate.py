@@ -1,0 +1,61 @@
+"""`mucosa eoe evaluate`"""
+
+import sys
+
+from mucosa.conf.schema import EoeEvaluate
+from mucosa.libs.eoe.cohort import check_labels, given_splits
+from mucosa.libs.eoe.evaluation import evaluate
+from mucosa.libs.eoe.model import Classifier
+from mucosa.libs.eoe.pictures import patch_histograms
+from mucosa.libs.eoe.scored import Scored
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import read_entries
+from mucosa.ray_jobs.runtime.classifying import Reader
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+
+
+def run(config: EoeEvaluate) -> int:
+    listed, model = read_entries(config.data), Classifier.load(config.model)
+    card, left_out = model.card, other_stains(listed)
+    entries = [entry for entry in listed if entry.is_h_and_e]
+    if unknown := check_labels(entries) - set(card.classes):
+        raise InputError(f"the label '{min(unknown)}' is neither of the model's {card.classes}")
+    for split in given_splits(entries, by_fold=False):
+        entries = split.test
+    seen = sorted(filter(card.trained_on.includes, {entry.patient for entry in entries}))
+    entries = [entry for entry in entries if entry.patient not in seen]
+    if not entries:
+        raise InputError("the model was trained on every one of these patients; give others")
+    if seen:
+        say(f"{len(seen)} patients are left out, since the model was trained on them")
+    identity = model.examiner(config.precision).identity
+    with (
+        open_output(config, (), (state_of(listed), identity)) as output,
+        start_workers(config.compute, entries) as workers,
+    ):
+        examiner = model.on(workers.device).examiner(config.precision)
+        readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
+        scored = [
+            Scored(entry, entry.label == card.classes[1], each.load())
+            for entry, each in zip(entries, readings, strict=True)
+        ]
+        evaluation = evaluate(scored, card.strategy, config)
+        for line in (*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}"):
+            say(line)
+        summary = {
+            "model": model.about,
+            "seen_in_training": seen,
+            "evaluation": evaluation,
+            "left_out": left_out,
+        }
+        chart = patch_histograms({"unseen": evaluation.histograms}, card.classes)
+        output.finish(summary, card=card, histograms=chart)
+    return SOME_FAILED if evaluation.not_called else ALL_DONE
+
+
+if __name__ == "__main__":
+    sys.exit(execute(EoeEvaluate, run, sys.argv[1:]))

@@ -1,0 +1,69 @@
+"""`mucosa eoe predict`"""
+
+import sys
+import time
+from collections import Counter
+
+import pandas as pd
+
+from mucosa.conf.schema import EoePredict
+from mucosa.libs.eoe.model import Classifier
+from mucosa.libs.eoe.pictures import heat_map
+from mucosa.libs.eoe.voting import Prediction
+from mucosa.libs.files import file_name_for, write_whole
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.slides.discovery import PICTURES_MARKER
+from mucosa.libs.status import Status
+from mucosa.libs.tables import csv_text
+from mucosa.ray_jobs.runtime.classifying import Reader
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+
+
+def run(config: EoePredict) -> int:
+    listed, model = read_entries(config.data), Classifier.load(config.model)
+    left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
+    identity = model.examiner(config.precision).identity
+    with (
+        open_output(
+            config, ("predictions.csv", "heat_maps"), (state_of(listed), identity)
+        ) as output,
+        start_workers(config.compute, entries) as workers,
+    ):
+        examiner = model.on(workers.device).examiner(config.precision)
+        started = time.perf_counter()
+        readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
+        write_whole(output.folder / "heat_maps" / PICTURES_MARKER, "")
+        predictions, pictures = [], dict[str, bytes]()
+        for entry, reading in zip(entries, (each.load() for each in readings), strict=True):
+            predictions.append(Prediction.of(entry.name, reading, model.card.classes, config))
+            if reading.reason:
+                say(reading.reason)
+            if reading.preview:
+                picture = heat_map(reading)
+                write_whole(
+                    output.folder / "heat_maps" / f"{file_name_for(entry.name)}.jpg", picture
+                )
+                if len(pictures) < MOST_ILLUSTRATED:
+                    pictures[entry.name] = picture
+        table = pd.DataFrame(map(dict, predictions), columns=list(Prediction.model_fields))
+        write_whole(output.folder / "predictions.csv", csv_text(table))
+        calls = Counter(each.label or each.status for each in predictions)
+        say(", ".join(f"{count} {name}" for name, count in calls.items()))
+        summary = {
+            "model": model.about,
+            "predictions": predictions,
+            "left_out": left_out,
+            "workers": workers.about,
+            "seconds": round(time.perf_counter() - started, 3),
+        }
+        output.finish(summary, card=model.card, pictures=pictures, vote=config)
+    return ALL_DONE if all(each.status == Status.OK for each in predictions) else SOME_FAILED
+
+
+if __name__ == "__main__":
+    sys.exit(execute(EoePredict, run, sys.argv[1:]))

@@ -1,0 +1,49 @@
+"""`mucosa eoe tiles`"""
+
+import shutil
+import sys
+import time
+
+from mucosa.conf.schema import EoeTiles
+from mucosa.libs.manifest import read_entries
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.tiling import lay_out_all, write_tiles
+
+
+def run(config: EoeTiles) -> int:
+    entries = read_entries(config.data)
+    left_out, wanted = other_stains(entries), [entry for entry in entries if entry.is_h_and_e]
+    with (
+        open_output(config, ("tiles",), state_of(entries)) as output,
+        start_workers(config.compute, wanted) as workers,
+    ):
+        started = time.perf_counter()
+        layouts, problems = lay_out_all(wanted, config.strategy, config.mpp, workers)
+        tiled, failures = write_tiles(layouts, output.work / "tiles", workers)
+        # Only now, so that no reader takes part of an image for all of it.
+        (folder := output.folder / "tiles").mkdir()
+        for shard in (path for each in tiled.values() for path in each.shards):
+            try:
+                (folder / shard.name).hardlink_to(shard)
+            except OSError:  # shared disks often have no links
+                shutil.copyfile(shard, folder / shard.name)
+        counts = {entry.name: len(each.patches) for entry, each in tiled.items()}
+        say(f"{sum(counts.values()):,} tiles of {len(counts)} images are in {folder}")
+        summary = {
+            "strategy": config.strategy,
+            "tiles": counts,
+            "problems": problems + failures,
+            "left_out": left_out,
+            "workers": workers.about,
+            "seconds": round(time.perf_counter() - started, 3),
+        }
+        output.finish(summary)
+    return SOME_FAILED if problems or failures else ALL_DONE
+
+
+if __name__ == "__main__":
+    sys.exit(execute(EoeTiles, run, sys.argv[1:]))

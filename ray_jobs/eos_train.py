@@ -1,0 +1,72 @@
+"""`mucosa eos train`"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mucosa.conf.schema import EosTrain
+from mucosa.libs.bundle import net_files, write_bundle
+from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.eos.anatomy import ESOPHAGUS
+from mucosa.libs.eos.detection import Detections
+from mucosa.libs.eos.evaluation import evaluate
+from mucosa.libs.eos.model import DETECTOR, EosModel
+from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
+from mucosa.libs.eos.training import train_model
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.detecting import Detector
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.output import open_output
+
+RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
+
+
+def run(config: EosTrain) -> int:
+    entries = read_entries(config.data)
+    held_out, left_out = held_out_patients(entries, config.hold_out), other_stains(entries)
+    earlier = earlier_model(EosModel, config, held_out)
+    with (
+        open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
+        start_workers(config.compute, entries, need_ray=True) as workers,
+    ):
+        slides, problems = load_labels(entries, config, ESOPHAGUS, workers)
+        detector = Detector(workers, output.work, config.mpp)
+
+        def detect(chosen: Sequence[LabelledSlide], bundle: Path) -> list[Detections]:
+            found = [each for _, each in detector.beside_labels(chosen, EosModel.load(bundle))]
+            if failed := [each.ground.problems[0] for each in found if not each.ground.preview]:
+                raise InputError(failed[0])
+            return found
+
+        training = [slide for slide in slides if slide.entry.patient not in held_out]
+        folder, fit = stages(training, config, TrainSettings, earlier, detector)
+        card, nets = train_model(training, config, earlier, folder, fit, detect)
+        write_bundle(folder / "final", card, nets)
+        tested = [slide for slide in slides if slide.entry.patient in held_out]
+        pairs = detector.beside_labels(tested, EosModel.load(folder / "final"))
+        evaluation = evaluate(pairs, config, MATCH_UM) if pairs else None
+        card = card.model_copy(update={"held_out": evaluation and evaluation.overall})
+        write_bundle(output.folder, card, nets)
+        model = EosModel.load(output.folder)
+        for caution in model.cautions:
+            say(caution)
+        summary = {
+            "model": model.about,
+            "card": card,
+            "evaluation": evaluation,
+            "match_um": MATCH_UM,
+            "problems": problems,
+            "left_out": left_out,
+        }
+        output.finish(summary)
+    return SOME_FAILED if problems else ALL_DONE
+
+
+if __name__ == "__main__":
+    sys.exit(execute(EosTrain, run, sys.argv[1:]))

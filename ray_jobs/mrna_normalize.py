@@ -1,0 +1,44 @@
+"""`mucosa mrna normalize`"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from mucosa.conf.schema import MrnaNormalize
+from mucosa.libs.files import write_whole
+from mucosa.libs.mrna.qc import check_lanes, settle_reference
+from mucosa.libs.mrna.sources import read_source
+from mucosa.libs.tables import csv_text
+from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.output import open_output
+
+
+def run(config: MrnaNormalize) -> int:
+    source = read_source(config.data)
+    panel, reference = settle_reference(source.lanes, config, config.code_sets)
+    checked = check_lanes(source.lanes, panel, reference, config.qc, config.code_sets)
+    with open_output(config, ("normalized.csv", "qc.csv"), source.state) as output:
+        values = reference.normalise(np.array(list(checked.counts.values())), panel)
+        table = pd.DataFrame(
+            values.T.round(4), pd.Index(panel.genes, name="Name"), list(checked.counts)
+        )
+        write_whole(output.folder / "normalized.csv", csv_text(table.reset_index()))
+        checks = list(checked.checks.values())
+        write_whole(output.folder / "qc.csv", csv_text(pd.DataFrame(map(dict, checks))))
+        passed = f"{sum(each.passed for each in checks)} of {len(checks)} lanes passed"
+        say("\n".join([*checked.problems, passed]))
+        summary = {
+            "code_set": panel.code_set,
+            "housekeepers": panel.housekeepers,
+            "reference": reference,
+            "lanes": checks,
+            "problems": checked.problems,
+        }
+        output.finish(summary)
+    return SOME_FAILED if checked.problems else ALL_DONE
+
+
+if __name__ == "__main__":
+    sys.exit(execute(MrnaNormalize, run, sys.argv[1:]))

@@ -1,0 +1,173 @@
+"""Trains classifiers side by side: whole on Ray Train, or only their last layer."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+import torch
+
+from mucosa.libs.bundle import TrainedOn, write_bundle
+from mucosa.libs.eoe.cohort import Split, watch_split
+from mucosa.libs.eoe.head import Example, Head, fit_head
+from mucosa.libs.eoe.lesson import TRAIN, WATCH, PatchLesson
+from mucosa.libs.eoe.model import CLASSIFIER, Card, Classifier
+from mucosa.libs.eoe.patches import Patches
+from mucosa.libs.eoe.reading import Reading
+from mucosa.libs.eoe.scored import Scored
+from mucosa.libs.eoe.settings import Recipe, Strategy
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import digest
+from mucosa.libs.manifest import Entry
+from mucosa.libs.nets.export import store
+from mucosa.libs.nets.picture import PictureNet
+from mucosa.libs.nets.spec import PictureSpec
+from mucosa.libs.version import VERSION
+from mucosa.ray_jobs.runtime.classifying import Reader
+from mucosa.ray_jobs.runtime.inputs import state_of
+from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
+from mucosa.ray_jobs.runtime.train_loop import Course
+from mucosa.ray_jobs.runtime.trainer import fit, room_for_runs, scaling_for
+
+SHUFFLE_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class Run:
+    split: Split
+    random_labels: bool = False
+
+
+@dataclass(frozen=True)
+class Trained:
+    net: PictureNet
+    card: Card
+    # The split's test images.
+    scored: list[Scored]
+    logs: Path | None = None
+
+
+@dataclass(frozen=True)
+class School:
+    """Runs that share a recipe and a strategy, and so their tiles or features."""
+
+    reader: Reader
+    recipe: Recipe
+    classes: tuple[str, str]
+    strategy: Strategy
+    layouts: Mapping[Entry, Patches]
+    earlier_tiles: Path | None = None
+    # Images that could not be trained on after all.
+    problems: list[str] = field(default_factory=list)
+
+    def train(self, runs: Sequence[Run]) -> list[Trained]:
+        return self._last_layers(runs) if self.recipe.frozen else self._whole_nets(runs)
+
+    def new_net(self, classes: tuple[str, ...]) -> PictureNet:
+        torch.manual_seed(self.recipe.seed)
+        side_px = self.strategy.input_px
+        spec = PictureSpec(backbone=self.recipe.backbone, classes=classes, side_px=side_px)
+        return PictureNet(spec, self.recipe.weights)
+
+    def _last_layers(self, runs: Sequence[Run]) -> list[Trained]:
+        trunk = self._bundle(self.new_net(()), self._card([]), f"trunk-{self.strategy.name}")
+        entries = list(dict.fromkeys(e for run in runs for e in run.split.train + run.split.test))
+        features = dict(zip(entries, self.reader.read(entries, trunk.examiner()), strict=True))
+        unread = {
+            entry: kept.load().reason for entry, kept in features.items() if kept.load().retry
+        }
+        self.problems.extend(unread.values())
+        usable = [self._usable(run, set(features) - set(unread)) for run in runs]
+
+        def lead(index: int) -> Head:
+            work = functools.partial(fit_head, self.recipe.seed, runs[index].random_labels)
+            examples = [
+                Example(features[entry].path, entry.patient, entry.label == self.classes[1])
+                for entry in usable[index]
+            ]
+            return self.reader.workers.spread(work, [examples])[0]
+
+        trained = []
+        heads = self.reader.workers.each("Fitting last layers", lead, range(len(runs)))
+        for run, train, head in zip(runs, usable, heads, strict=True):
+            net = self.new_net(self.classes)
+            net.set_last_layer(head.weights, head.bias)
+            scored = [self._scored(each, head(features[each].load())) for each in run.split.test]
+            trained.append(Trained(net, self._card(train), scored))
+        return trained
+
+    def _whole_nets(self, runs: Sequence[Run]) -> list[Trained]:
+        workers = self.reader.workers
+        at_once = min(len(runs), room_for_runs(workers))
+        scaling = scaling_for(workers, at_once)
+        count = cast(int, scaling.num_workers)
+        nets = [self.new_net(self.classes) for _ in runs]
+        wanted = {entry: self.layouts[entry] for run in runs for entry in run.split.train}
+        tiled, problems = write_tiles(
+            wanted, self.reader.work / "tiles", workers, self.earlier_tiles
+        )
+        self.problems.extend(problems)
+
+        def lead(index: int) -> tuple[Card, Path]:
+            run, train = runs[index], self._usable(runs[index], set(tiled))
+            watching = watch_split(train, self.recipe)
+            patches = [
+                sum(len(tiled[each].patches) for each in watching.train if each.label == label)
+                for label in self.classes
+            ]
+            if sum(patches) < 2 * count:
+                raise InputError(f"{sum(patches)} patches are too few; lower compute.train_workers")
+            watched = sum(len(tiled[each].patches) for each in watching.test) >= count
+            lesson = PatchLesson(
+                nets[index],
+                self.recipe,
+                (patches[0], patches[1]),
+                count,
+                watched=watched,
+                random_labels=run.random_labels,
+            )
+            recipe = self.recipe.model_dump(include=set(Recipe.model_fields) - {"description"})
+            key = recipe, self.strategy, self.classes, run.random_labels, state_of(train)
+            folder = self.reader.work / "training" / digest(VERSION, self.reader.fallback_mpp, *key)
+            # A JPEG has about a byte per pixel.
+            rows = max(lesson.schedule.batch_size, SHUFFLE_BYTES // self.strategy.input_px**2)
+            parts = {TRAIN: watching.train} | ({WATCH: watching.test} if watched else {})
+            tables = {
+                name: tile_table([path for each in part for path in tiled[each].shards], count)
+                for name, part in parts.items()
+            }
+            fit(
+                Course({CLASSIFIER: lesson}, folder, self.recipe.seed, {TRAIN: rows}),
+                scaling,
+                tables,
+            )
+            return self._card(train), folder
+
+        trained = []
+        results = workers.each("Training", lead, range(len(runs)), at_once)
+        for run, net, (card, folder) in zip(runs, nets, results, strict=True):
+            model, test = self._bundle(net, card, folder.name), run.split.test
+            readings = [each.load() for each in self.reader.read(test, model.examiner())]
+            scored = list(map(self._scored, test, readings))
+            trained.append(Trained(net, card, scored, folder / "tensorboard"))
+        return trained
+
+    def _usable(self, run: Run, readable: set[Entry]) -> list[Entry]:
+        train = [entry for entry in run.split.train if entry in readable]
+        if missing := set(self.classes) - {entry.label for entry in train}:
+            raise InputError(f"no '{min(missing)}' image of {run.split.name} could be read")
+        return train
+
+    def _scored(self, entry: Entry, reading: Reading) -> Scored:
+        return Scored(entry, entry.label == self.classes[1], reading)
+
+    def _card(self, train: list[Entry]) -> Card:
+        patients = sorted({digest(entry.patient) for entry in train})
+        trained_on = TrainedOn(description=self.recipe.description, patients=patients)
+        return Card(classes=self.classes, strategy=self.strategy, trained_on=trained_on)
+
+    def _bundle(self, net: PictureNet, card: Card, name: str) -> Classifier:
+        folder = self.reader.work / "models" / digest(name)
+        write_bundle(folder, card, {CLASSIFIER: store(net, net.spec)})
+        return Classifier.load(folder, self.reader.workers.device)

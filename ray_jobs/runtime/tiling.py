@@ -1,0 +1,123 @@
+"""Cuts images into Parquet shards, through Ray Data where there is a cluster."""
+
+import functools
+import logging
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from mucosa.libs.eoe.patches import Patches, lay_out
+from mucosa.libs.eoe.reading import no_tissue_message
+from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.eoe.tiles import SHARD_SIDE_PX, Shard
+from mucosa.libs.manifest import Entry
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import Workers, run_part
+from mucosa.ray_jobs.runtime.inputs import attempt
+
+if TYPE_CHECKING:
+    import ray.data
+
+# A block costs Ray Data 12 ms, so photographs go several to a block.
+BLOCKS_PER_WORKER, BLOCK_BYTES = 16, 8 << 20
+
+
+@dataclass(frozen=True)
+class Tiled:
+    patches: Patches
+    shards: list[Path]
+
+
+def lay_out_all(
+    entries: Sequence[Entry], strategy: Strategy, mpp: float | None, workers: Workers
+) -> tuple[dict[Entry, Patches], list[str]]:
+    """The patches of each image that has any, and the problems of the others."""
+
+    def lead(entry: Entry) -> Patches | str:
+        work = functools.partial(lay_out, strategy)
+        found = attempt(entry, lambda: workers.spread(work, [entry.file(mpp)])[0][0])
+        return found if len(found) else no_tissue_message(entry.name)
+
+    results = dict(zip(entries, workers.each("Finding tissue", lead, entries), strict=True))
+    problems = [each for each in results.values() if isinstance(each, str)]
+    for problem in problems:
+        say(problem)
+    return {entry: each for entry, each in results.items() if not isinstance(each, str)}, problems
+
+
+def write_tiles(
+    layouts: Mapping[Entry, Patches], folder: Path, workers: Workers, earlier: Path | None = None
+) -> tuple[dict[Entry, Tiled], list[str]]:
+    """Shards already in `folder`, or in `earlier`, are not made again."""
+    paths: dict[Entry, list[Path]] = {entry: [] for entry in layouts}
+    missing = []
+    for entry, patches in layouts.items():
+        for shard in (Shard(entry, part) for part in patches.parts(SHARD_SIDE_PX)):
+            name = shard.name
+            paths[entry].append(
+                (earlier if earlier and (earlier / name).exists() else folder) / name
+            )
+            if not paths[entry][-1].exists():
+                missing.append(shard)
+    if missing:
+        say(f"Cutting {sum(len(shard.patches) for shard in missing):,} tiles")
+    if workers.kind == "ray" and missing:
+        outcomes = _write_with_ray_data(missing, folder, workers.width)
+    else:
+        outcomes = workers.spread(functools.partial(_write, folder), missing)
+    failed = {shard.entry: text for shard, text in zip(missing, outcomes, strict=True) if text}
+    for problem in failed.values():
+        say(problem)
+    tiled = {entry: Tiled(layouts[entry], paths[entry]) for entry in layouts if entry not in failed}
+    return tiled, list(failed.values())
+
+
+def tile_table(shards: Sequence[Path], trainers: int) -> "ray.data.Dataset":
+    """Images and labels, streamed in another order on each pass."""
+    import ray.data
+
+    def read(batch: dict[str, Any]) -> Iterator[pa.Table]:
+        tables = (parquet.ParquetFile(each).read(["image", "label"]) for each in batch["shard"])
+        yield pa.concat_tables(tables)
+
+    _quiet_ray_data()
+    # Sorted by their digests, which mixes the classes.
+    rows = [{"shard": str(path)} for path in sorted(shards, key=lambda path: path.name)]
+    blocks = 1 + sum(path.stat().st_size for path in shards) // BLOCK_BYTES
+    listed = ray.data.from_items(rows, override_num_blocks=min(len(rows), blocks))
+    # Reading only moves bytes. Any step that asked for a CPU, as those of `read_parquet` do, would
+    # wait forever behind the trainers.
+    return listed.randomize_block_order().map_batches(
+        read, batch_size=None, num_cpus=0, compute=ray.data.TaskPoolStrategy(size=trainers)
+    )
+
+
+def _quiet_ray_data() -> None:
+    import ray.data
+
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+
+def _write(folder: Path, shard: Shard) -> str:
+    """The problem, if there is one."""
+    return attempt(shard.entry, lambda: shard.write(folder)) or ""
+
+
+def _write_with_ray_data(shards: list[Shard], folder: Path, width: int) -> list[str]:
+    import ray.data
+
+    def write(row: dict[str, Any]) -> dict[str, Any]:
+        problem = run_part(functools.partial(_write, folder), pickle.loads(row["shard"]))
+        return {"index": row["index"], "problem": problem}
+
+    _quiet_ray_data()
+    rows = [{"index": index, "shard": pickle.dumps(shard)} for index, shard in enumerate(shards)]
+    blocks = min(len(rows), max(BLOCKS_PER_WORKER * width, len(rows) // 16))
+    done = ray.data.from_items(rows, override_num_blocks=blocks).map(write).take_all()
+    return [row["problem"] for row in sorted(done, key=lambda row: row["index"])]

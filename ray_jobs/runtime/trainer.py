@@ -1,0 +1,96 @@
+"""Starts the one Train loop on the cluster, and takes its weights back."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+import ray
+import ray.data
+import ray.train
+import ray.train.torch
+import torch
+
+from mucosa.libs.errors import InputError, explain
+from mucosa.ray_jobs.runtime.cluster import started_here
+from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.fan_out import Workers
+from mucosa.ray_jobs.runtime.train_loop import PROGRESS, TRAINED, Course, train
+
+# Beyond this, a worker's share of a batch is too small to be worth its messages.
+MOST_CPU_WORKERS = 4
+
+
+def fit(
+    course: Course,
+    scaling: ray.train.ScalingConfig,
+    tables: Mapping[str, ray.data.Dataset] | None = None,
+) -> None:
+    """Trains each net in place. Ray resumes what it finds in the course's folder: key that well."""
+    if not (course.folder / TRAINED).exists():
+        _run_trainer(course, scaling, dict(tables or {}))
+    for name, state in torch.load(course.folder / TRAINED, "cpu", weights_only=True).items():
+        course.lessons[name].net.load_state_dict(state)
+
+
+def room_for_runs(workers: Workers) -> int:
+    """How many trainings can go side by side. That wastes less than spreading each one."""
+    places = (
+        int(ray.cluster_resources().get("GPU", 0)) if workers.device == "cuda" else workers.width
+    )
+    return max(1, places // (workers.compute.train_workers or 1))
+
+
+def scaling_for(workers: Workers, runs_at_once: int = 1) -> ray.train.ScalingConfig:
+    on_gpu, cpus = workers.device == "cuda", max(1, workers.width // runs_at_once)
+    gpus = int(ray.cluster_resources().get("GPU", 0))
+    count = workers.compute.train_workers or (
+        max(1, gpus // runs_at_once) if on_gpu else min(cpus, MOST_CPU_WORKERS)
+    )
+    # Ray would wait for them forever, without a word.
+    if started_here() and count > (room := gpus if on_gpu else workers.width):
+        raise InputError(
+            f"compute.train_workers={count} needs as many {'GPUs' if on_gpu else 'CPUs'}, "
+            f"and this machine has {room}"
+        )
+    # On a cluster, the cores may lie on several small nodes.
+    each = max(1, cpus // count) if started_here() and not on_gpu else 1
+    return ray.train.ScalingConfig(
+        num_workers=count, use_gpu=on_gpu, resources_per_worker={"CPU": each, "GPU": int(on_gpu)}
+    )
+
+
+def _run_trainer(
+    course: Course, scaling: ray.train.ScalingConfig, tables: dict[str, ray.data.Dataset]
+) -> None:
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    trainer = ray.train.torch.TorchTrainer(
+        train,
+        train_loop_config={"course": ray.put(course)},
+        scaling_config=scaling,
+        datasets={**tables},
+        run_config=ray.train.RunConfig(
+            name="checkpoints",
+            storage_path=str(course.folder),
+            failure_config=ray.train.FailureConfig(max_failures=2),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+        ),
+    )
+    say(f"Training the {' and the '.join(course.lessons)}")
+    finished = threading.Event()
+    threading.Thread(target=_relay, args=(course.folder / PROGRESS, finished), daemon=True).start()
+    try:
+        trainer.fit()
+    except ray.train.TrainingFailedError as error:
+        raise InputError(explain(error, "training")) from error
+    finally:
+        finished.set()
+
+
+def _relay(progress: Path, finished: threading.Event) -> None:
+    """Workers' own output is mostly Ray's, so the first worker leaves a line in a file."""
+    progress.unlink(missing_ok=True)
+    said = ""
+    while not finished.wait(0.5):
+        if progress.exists() and (line := progress.read_text()) != said:
+            say(said := line)
