@@ -1,9 +1,7 @@
 """Trains the eosinophil starter, and tests its recipe on each fragment of the one EoE patient.
 
-python -m benchmarks.eos_starter DATA_FOLDER WORK_FOLDER [key=value ...]
-
 Each fold trains without one fragment of eoe.tif, one half of no_eoe.tif and the appendix. The bowel
-slides teach only what is not squamous epithelium. WORK_FOLDER/starter is trained on everything.
+slides teach only what is not squamous epithelium. eos/starter, in the work folder, is trained on everything.
 """
 
 import sys
@@ -15,6 +13,7 @@ import pandas as pd
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from benchmarks.bench import Bench
 from benchmarks.stains import recoloured, stain_of
 from mucosa.libs.annotations import Shape, geojson_text, read_annotations
 from mucosa.libs.cells.labels import covers, read_labels
@@ -44,7 +43,7 @@ DESCRIPTION = (
 )
 
 
-def train(data: Path, out: Path, hidden: dict[str, BaseGeometry], keys: list[str]) -> EosModel:
+def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
     rows = []
     for entry in slides_of(data).values():
         shapes = read_annotations(entry.annotations) if entry.annotations else []
@@ -65,7 +64,7 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry], keys: list[str
         manifest, index=False
     )
     if mucosa(
-        ["eos", "train", f"data={manifest}", f"out={out}", f"description={DESCRIPTION}", *keys]
+        ["eos", "train", f"data={manifest}", f"out={out}", f"description={DESCRIPTION}"]
     ):
         sys.exit("the training failed")
     return EosModel.load(out)
@@ -107,7 +106,8 @@ def report(title: str, pairs: list[Pair]) -> None:
     print(f"  peak counts, without and with doubtful cells: {peaks}", flush=True)
 
 
-def main(data: Path, work: Path, keys: list[str]) -> None:
+def main(bench: Bench) -> None:
+    data, work = bench.data, bench.work / "eos"
     slides, parts = slides_of(data), {"eoe": FRAGMENTS, "no_eoe": [*HALVES, HALVES[0]]}
     everything = shapely.box(0, 0, 1e6, 1e6)
     with ray_cluster(None):
@@ -115,12 +115,11 @@ def main(data: Path, work: Path, keys: list[str]) -> None:
             train(
                 data,
                 work / f"fold{n}",
-                {"eoe": fragment, "no_eoe": half, "appendix": everything},
-                keys,
+                {"eoe": fragment, "no_eoe": half, "appendix": everything}
             )
             for n, (fragment, half) in enumerate(zip(*parts.values(), strict=True))
         ]
-        train(data, work / "starter", {}, keys)
+        train(data, work / "starter", {})
     for name, other in (("eoe", "no_eoe"), ("no_eoe", "eoe")):
         entry = slides[name]
         files = {name: entry.file(None), other: in_the_stain_of(entry, slides[other], work)}
@@ -130,7 +129,3 @@ def main(data: Path, work: Path, keys: list[str]) -> None:
     for model in models:
         count = count_slide("appendix", detect(slides["appendix"].file(None), model), Counting())
         print(f"appendix: {count.status}, {count.epithelium_mm2} mm² taken for epithelium")
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])

@@ -1,9 +1,5 @@
-"""Searches each patient's slide with the fold that never saw it: recoloured, and with no target.
+"""Searches each patient's slide with the fold that never saw it: recoloured, and with no target."""
 
-python -m benchmarks.robustness DATA_FOLDER LEAVE_ONE_OUT_BUNDLE
-"""
-
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +8,7 @@ import cv2
 import numpy as np
 import shapely
 
+from benchmarks.bench import Bench
 from benchmarks.stains import recoloured, stain_of
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
@@ -43,7 +40,9 @@ def search(pixels: Rgb, slide: LabelledSlide, model: Model) -> tuple[SpecimenRan
     return next(specimen_ranks([check(slide, findings)])), findings.survey.problems
 
 
-def main(data: Path, bundle: Path) -> None:
+def main(bench: Bench) -> None:
+    data, bundle = bench.data, bench.work / "leave-one-out"
+    bench.job("hca train", data=data / "bowel/manifest.csv", out=bundle, leave_one_out=True)
     entries = [
         each
         for each in read_entries(str(data / "bowel/manifest.csv"))
@@ -70,7 +69,3 @@ def main(data: Path, bundle: Path) -> None:
             target_free(pixels, slide), replace(slide, marked=shapely.Polygon()), model
         )
         print(f"{entry.patient} without targets: top three {found.top3_score:.2f}", flush=True)
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))

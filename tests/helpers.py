@@ -21,11 +21,14 @@ def run_command(*words, **options):
     return subprocess.run([COMMAND, *words], capture_output=True, text=True, **options)
 
 
+def summary_of(out):
+    return json.loads(Path(out, "summary.json").read_text())
+
+
 def run_job(command, out, **keys):
     """The exit status and summary of a command run in this process."""
     status = main([*command.split(), f"out={out}", *(f"{k}={v}" for k, v in keys.items())])
-    summary = Path(out, "summary.json")
-    return status, json.loads(summary.read_text()) if summary.exists() else None
+    return status, summary_of(out) if Path(out, "summary.json").exists() else None
 
 
 def tissue(height=600, width=800, seed=0, grain=2.0):

@@ -1,5 +1,6 @@
 """A labelled cohort: its two classes, and its division by patient."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -78,14 +79,18 @@ def watch_split(train: list[Entry], recipe: Recipe) -> Split:
 
 
 def set_aside(strata: Mapping[Entry, Hashable], share: float, rng: np.random.Generator) -> set[str]:
-    """Patients are dealt in order of class and stratum, so each gets its share."""
-    kinds = defaultdict(set)
+    """Each class's patients are dealt in order of stratum, so each gets its share."""
+    labels, kinds = defaultdict(set), defaultdict(set)
     for entry, stratum in strata.items():
-        kinds[entry.patient].add((entry.label, str(stratum)))
-    order = sorted((sorted(kinds[name]), rng.random(), name) for name in sorted(kinds))
+        labels[entry.patient].add(entry.label)
+        kinds[entry.patient].add(str(stratum))
+    order = sorted(
+        (sorted(labels[name]), sorted(kinds[name]), rng.random(), name) for name in sorted(kinds)
+    )
     return {
         name
-        for turn, (*_, name) in enumerate(order)
+        for _, patients in itertools.groupby(order, key=lambda each: each[0])
+        for turn, (*_, name) in enumerate(patients)
         if round((turn + 1) * share) > round(turn * share)
     }
 

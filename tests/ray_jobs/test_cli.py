@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mucosa.conf.schema import JOBS, HcaSearch, HcaTrain
+from mucosa.conf.schema import JOBS, EoeTrain, HcaSearch, HcaTrain
 from mucosa.libs.errors import InputError
 from mucosa.ray_jobs.cli import main
 from mucosa.ray_jobs.runtime.config import load_config
@@ -24,6 +24,9 @@ def test_help_explains_every_key_and_its_example_is_valid(job, capsys):
     [
         ("from mucosa.ray_jobs.cli import main; main(['hca', 'train', '-h'])", "numpy ray torch"),
         ("import mucosa.ray_jobs.hca_search", "ray torch scipy matplotlib"),
+        ("import mucosa.ray_jobs.eoe_predict", "ray torch scipy matplotlib"),
+        ("import mucosa.ray_jobs.eos_count", "ray torch matplotlib"),
+        ("import mucosa.ray_jobs.mrna_score", "ray torch scipy matplotlib sklearn cv2"),
     ],
 )
 def test_start_up_imports_nothing_slow(code, unwanted):
@@ -39,6 +42,13 @@ def test_start_up_imports_nothing_slow(code, unwanted):
 )
 def test_text_stays_text(text):
     assert load_config(HcaSearch, [f"data={text}", "out=o"]).data == text
+
+
+def test_a_preset_and_a_strategy_can_be_overridden():
+    keys = ["data=m.csv", "out=o", "preset=paper", "strategy=patch_224", "strategy.stride=1"]
+    config = load_config(EoeTrain, [*keys, "test_share=0.2"])
+    assert (config.balance, config.stain_jitter, config.test_share) == (True, False, 0.2)
+    assert (config.strategy.patch_px, config.strategy.stride) == (224, 1)
 
 
 def test_nested_keys_groups_and_collections():

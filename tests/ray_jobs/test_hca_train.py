@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import time
@@ -10,11 +9,7 @@ import shapely
 from mucosa.libs.annotations import Shape, asap_text, read_annotations
 from mucosa.libs.hca.anatomy import GANGLION, IMMATURE
 from mucosa.libs.hca.model import load_model, unseen_by
-from tests.helpers import COMMAND, run_command, run_job
-
-
-def summary_of(out):
-    return json.loads((out / "summary.json").read_text())
+from tests.helpers import COMMAND, run_command, run_job, summary_of
 
 
 def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model):

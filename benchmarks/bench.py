@@ -1,0 +1,81 @@
+"""What every benchmark is given: real data, a folder to work in, and ways to time things."""
+
+import contextlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.tiled_slide import write_tiled_slide
+
+
+@dataclass(frozen=True)
+class Timed:
+    whole_s: float
+    driver_mb: float
+    largest_mb: float
+    summary: dict[str, Any]
+
+    @property
+    def work_s(self) -> float:
+        """Without imports, Ray's start and the report."""
+        return float(self.summary["seconds"])
+
+    def __str__(self) -> str:
+        work = f"{self.work_s:.1f} s of work, " if "seconds" in self.summary else ""
+        return (
+            f"{work}{self.whole_s:.1f} s in all; driver {self.driver_mb:.0f} MB, "
+            f"largest process {self.largest_mb:.0f} MB"
+        )
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+    # Commands with a {slide}, which print "123 patches in 4.5 s" without their start-up.
+    peers: dict[str, str]
+
+    def slide(self, across: int, down: int) -> Path:
+        """Real bowel, in panels of 3 mm."""
+        if not (path := self.work / f"bowel-{across}x{down}.tif").exists():
+            write_tiled_slide(path, sorted(self.data.glob("bowel/*.tif")), across, down)
+        return path
+
+    def job(self, command: str, **keys: object) -> Timed:
+        """Runs the whole command, into a new folder unless `out` is given."""
+        with tempfile.TemporaryDirectory(dir=self.work) as fresh:
+            keys = {"out": fresh, **keys}
+            module = f"mucosa.ray_jobs.{command.replace(' ', '_')}"
+            words = [sys.executable, "-m", module, *(f"{k}={v}" for k, v in keys.items())]
+            started, sizes = time.perf_counter(), {}
+            with (self.work / "last.log").open("w") as log, psutil.Popen(words, stderr=log) as job:
+                while job.poll() is None:
+                    with contextlib.suppress(psutil.Error):
+                        for each in (job, *job.children(recursive=True)):
+                            sizes[each.pid] = max(sizes.get(each.pid, 0), each.memory_info().rss)
+                        job.wait(0.25)
+            whole_s = time.perf_counter() - started
+            if not (summary := Path(str(keys["out"]), "summary.json")).exists():
+                sys.exit((self.work / "last.log").read_text())
+            megabytes = sizes[job.pid] / 1e6, max(sizes.values()) / 1e6
+            return Timed(whole_s, *megabytes, json.loads(summary.read_text()))
+
+    def peer(self, name: str, slide: Path) -> tuple[int, float] | None:
+        """Its patches and seconds. A peer takes minutes, so what it printed is kept."""
+        if name not in self.peers:
+            return None
+        if not (kept := self.work / f"{name}-{slide.stem}.txt").exists():
+            words = [word.format(slide=slide) for word in shlex.split(self.peers[name])]
+            kept.write_bytes(subprocess.run(words, capture_output=True, check=True).stdout)
+        patches, seconds = re.findall(r"(\d+) patches in ([\d.]+) s", kept.read_text())[-1]
+        print(f"{name} on {slide.name}: {patches} patches in {seconds} s")
+        return int(patches), float(seconds)

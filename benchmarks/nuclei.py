@@ -1,0 +1,22 @@
+"""The eosinophil detector's recipe on BRCA-M2C, whose nuclei pathologists marked."""
+
+import pandas as pd
+
+from benchmarks.bench import Bench
+from mucosa.libs.eos.model import Figures
+
+AS_ONE_CLASS = "{Lymphocyte: Eosinophil, Stromal: Eosinophil, Tumor: Eosinophil}"
+
+
+def main(bench: Bench) -> None:
+    table = pd.read_csv((folder := bench.data / "brca_m2c") / "manifest.csv")
+    tested = sorted(set(table["patient"]))[::3]
+    table["split"] = table["patient"].isin(tested).map({True: "test", False: "train"})
+    for column in ("path", "annotations"):
+        table[column] = f"{folder}/" + table[column]
+    table.to_csv(manifest := bench.work / "nuclei.csv", index=False)
+    keys, model = {"data": manifest, "classes": AS_ONE_CLASS}, bench.work / "nuclei"
+    bench.job("eos train", out=model, cell_radius_um=4, **keys)
+    result = bench.job("eos evaluate", model=model, match_um=3, **keys).summary["evaluation"]
+    cells = Figures(**result["overall"])
+    print(f"{len(tested)} patients: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")

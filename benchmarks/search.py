@@ -1,0 +1,22 @@
+"""`hca search` with its defaults, on one real slide and on two tiled from real ones."""
+
+from benchmarks.bench import Bench
+
+
+def main(bench: Bench) -> None:
+    usual, seconds = bench.slide(3, 3), {}
+    for slide, compute in [
+        (bench.data / "bowel/ileum.tif", "auto"),
+        (usual, "auto"),
+        (usual, "ray"),
+        (bench.slide(10, 9), "ray"),
+    ]:
+        timed = bench.job("hca search", data=slide, compute=compute)
+        (specimen,), kind = timed.summary["specimens"], timed.summary["workers"]["kind"]
+        tissue_mm2 = specimen["funnel"]["in_tissue"] * 0.5**2 / 1e6
+        print(f"{slide.name} on {kind}, {tissue_mm2:.0f} mm², {specimen['status']}: {timed}")
+        if slide == usual:
+            seconds[kind] = timed.work_s
+    if peer := bench.peer("wsinfer", usual):
+        for kind, ours in seconds.items():
+            print(f"on {kind}: {peer[1] / ours:.1f} times WSInfer")

@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mucosa.libs.eos.anatomy import EPITHELIUM, STROMA
+from mucosa.libs.eos.counting import Call, count_site, count_slide
+from mucosa.libs.eos.detection import Detections, Ground
+from mucosa.libs.eos.settings import Counting
+from mucosa.libs.slides.raster import Raster
+
+
+def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **ground):
+    """Cells in a nest at the middle of a square of epithelium."""
+    total = sure + doubtful + in_stroma
+    points = side_um / 2 + np.random.default_rng(0).uniform(-20, 20, (total, 2))
+    cells = pd.DataFrame(points, columns=["x", "y"]).assign(
+        layer=[EPITHELIUM] * (sure + doubtful) + [STROMA] * in_stroma,
+        sure=np.array([True] * sure + [False] * doubtful + [True] * in_stroma, bool),
+    )
+    ground = {
+        "size": (side_um, side_um),
+        "best_section_mm2": side_um**2 / 1e6,
+        "epithelium_png": Raster(np.ones((side_um // 16,) * 2), 16).png(),
+        "preview": b"-",
+        **ground,
+    }
+    return count_slide("a.tif", Detections(Ground(**ground), cells), rule or Counting())
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ((15, 0, 0), (15, 15, Call.ABOVE)),
+        ((14, 1, 0), (14, 15, Call.BORDERLINE)),
+        ((13, 1, 50), (13, 14, Call.BELOW)),
+        ((0, 0, 0), (0, 0, Call.BELOW)),
+    ],
+)
+def test_the_call(cells, expected):
+    found = count(*cells)
+    assert (found.peak_count, found.peak_count_with_doubtful, found.call) == expected
+
+
+@pytest.mark.parametrize("field_mm2", [0.24, 0.3])
+def test_density_and_share_follow_the_field(field_mm2):
+    found = count(30, rule=Counting(field_mm2=field_mm2))
+    assert found.per_mm2 == 30 / field_mm2
+    assert found.share_above_threshold == pytest.approx(field_mm2 / 2.56, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [({"problems": ["torn"]}, "incomplete"), ({"best_section_mm2": 0.1}, "inadequate")],
+)
+def test_a_failure_has_no_count_unless_it_reaches_the_threshold(fault, status):
+    low, high = count(3, **fault), count(20, **fault)
+    assert (low.status, low.peak_count, low.per_mm2, low.call) == (status, None, None, None)
+    assert (high.status, high.peak_count, high.call) == (status, 20, Call.ABOVE)
+
+
+def test_a_small_photograph_gives_its_density():
+    found = count(8, side_um=400)
+    assert (found.status, found.peak_count, found.per_mm2) == ("inadequate", None, 50)
+    assert "smaller than one field" in found.reasons[0]
+
+
+def test_a_site_is_its_densest_slide_and_never_clear_if_one_failed():
+    failed = count_slide("b.tif", Detections.failed("b.tif is lost"), Counting())
+    assert count_site([count(2), count(9), count(1, best_section_mm2=0)]).peak_count == 9
+    assert count_site([count(9), count(2, 20)]).call == Call.BORDERLINE
+    unknown, active = count_site([count(2), failed]), count_site([failed, count(20)])
+    assert (unknown.status, unknown.peak_count, unknown.call) == ("incomplete", None, None)
+    assert (active.status, active.peak_count) == ("incomplete", 20)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from scipy.stats import mannwhitneyu
+from sklearn.model_selection import cross_val_score
+
+from mucosa.libs.mrna.cohort import deal_folds
+from mucosa.libs.mrna.cutoff import best_cutoff
+from mucosa.libs.mrna.estimators import score_pipeline
+from mucosa.libs.mrna.evaluation import run_trials
+from mucosa.libs.mrna.model import ScoreModel
+from mucosa.libs.mrna.scoring import cohort_for, score_cohort
+from mucosa.libs.mrna.settings import Recipe
+from mucosa.libs.mrna.simulation import write_cohort
+from mucosa.libs.mrna.sources import read_source
+from mucosa.libs.mrna.therapy import visit_order
+from mucosa.libs.mrna.training import train_model
+from mucosa.libs.parallel import in_turn
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    patients = {"train": {"EoE": 20, "Control": 14, "GERD": 12}}
+    return read_source(str(write_cohort(tmp_path_factory.mktemp("lanes"), 0, patients, 400)[0]))
+
+
+@pytest.fixture(scope="module")
+def model(source):
+    return train_model(source, Recipe(trees=50))
+
+
+def test_the_six_factors_are_the_papers(model, source):
+    cohort, layout = cohort_for(model, source), model.card.layout
+    pipeline = score_pipeline(layout, model.card.recipe)[:2].fit(
+        cohort.rows(layout.sites), cohort.labels
+    )
+    logs = model.scorers[0].logs(cohort.rows(layout.sites))
+    eoe, gerd = (logs[cohort.labels == name, 1, 0] for name in ("EoE", "GERD"))
+    weight = -np.log10(mannwhitneyu(eoe, gerd).pvalue) * (eoe.mean() - gerd.mean())
+    weights, factors = pipeline[1].weights_, pipeline.transform(cohort.rows(layout.sites))
+    assert (pipeline[1].pairs_[2], factors.shape) == (("EoE", "GERD"), (46, 6))
+    assert weights[2, 1, 0] == pytest.approx(weight)
+    np.testing.assert_allclose(factors[:, 5], logs[:, 1] @ weights[2, 1])
+
+
+@pytest.mark.parametrize("classifier", ["forest", "logistic"])
+@pytest.mark.parametrize("dropped", ["", "GERD"])
+def test_a_stored_model_scores_as_scikit_learn_does(source, tmp_path, classifier, dropped):
+    kept = {name: row for name, row in source.rows.items() if row["label"] != dropped}
+    training = type(source)(source.lanes, kept)
+    train_model(training, Recipe(trees=50, classifier=classifier, extras=["serum_ige"])).save(
+        tmp_path
+    )
+    model = ScoreModel.load(tmp_path)
+    own, layout = cohort_for(model, training), model.card.layout
+    pipeline = score_pipeline(layout, model.card.recipe).fit(own.rows(layout.sites), own.labels)
+    rows = cohort_for(model, source).rows(layout.sites)
+    np.testing.assert_allclose(
+        model.scorers[0].scores(rows), 100 * pipeline.predict_proba(rows), atol=0.006
+    )
+
+
+def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
+    cohort, layout = cohort_for(model, source), model.card.layout
+    pipeline = score_pipeline(layout, model.card.recipe)
+    assert (
+        cross_val_score(
+            pipeline, cohort.rows(layout.sites), cohort.labels, cv=3, scoring="roc_auc_ovr"
+        ).mean()
+        > 0.85
+    )
+
+
+def test_shuffled_labels_score_by_chance(model, source):
+    recipe = model.card.recipe.model_copy(update={"repeats": 3, "folds": 3})
+    trials = run_trials(model, cohort_for(model, source), recipe, in_turn, shuffled=True)
+    assert trials["cross-validation"].figures.macro_auc > 0.85
+    assert 0.35 < trials["cross-validation, labels shuffled"].figures.macro_auc < 0.65
+
+
+def test_the_call_is_eoe_from_the_cutoff_even_if_another_class_scores_higher(source):
+    model = train_model(source, Recipe(trees=50, classifier="logistic", cutoff=0.05))
+    scores = score_cohort(cohort_for(model, source), model.scorers, "EoE")
+    assert all((each.call == "EoE") == (each.scores["EoE"] >= 0.05) for each in scores)
+    assert any(each.call == "EoE" and each.scores["EoE"] < 10 for each in scores)
+    assert all(bool(each.marker) == (each.call == "EoE") for each in scores)
+
+
+def test_the_marker_limit_is_the_mean_and_two_standard_errors(model, source):
+    cohort, scorer = cohort_for(model, source), model.scorers[0]
+    panel = model.card.layout.panel
+    counts = scorer.fitted.reference.normalise(cohort.counts, panel)[
+        ..., panel.genes.index("IGHE")
+    ].mean(1)
+    others, loop = counts[cohort.labels != "EoE"], scorer.fitted.marker
+    assert loop.high_above == pytest.approx(others.mean() + 2 * others.std(ddof=1) / 26**0.5)
+    assert loop.high == (counts[cohort.labels == "EoE"] > loop.high_above).sum() == 20 - loop.low
+
+
+def test_a_cutoff_lies_in_the_best_gap_and_its_interval_spans_it():
+    scores = np.array([1, 2, 3, 60, 10, 30, 40, 50, 70, 90.0])
+    cutoff = best_cutoff(scores, np.arange(10) >= 5, np.arange(10), np.random.default_rng(0))
+    assert cutoff.value == 20
+    assert cutoff.is_near(12) and cutoff.is_near(29) and not cutoff.is_near(95)
+
+
+def test_folds_keep_a_patients_visits_together():
+    patients = np.arange(60) % 20
+    folds = deal_folds(patients % 2, patients, 5, np.random.default_rng(0))
+    assert [
+        (each.sum(), len(set(patients[each])), (patients[each] % 2).sum()) for each in folds
+    ] == [(12, 4, 6)] * 5
+
+
+@pytest.mark.parametrize(
+    "visits",
+    [["week 2", "week 10"], ["2024-12-01", "2025-01-03"], ["pre", "post"], ["Baseline", "1"]],
+)
+def test_visits_are_put_in_order(visits):
+    assert visit_order(visits[::-1]) == visits

@@ -1,0 +1,146 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import simplejpeg
+import timm
+import torch
+from PIL import Image
+
+from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier
+from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.simulation import write_cohort
+from mucosa.libs.nets.run_torch import restore
+from mucosa.libs.slides import SlideFile
+from tests.helpers import GLASS, difference, run_job, summary_of
+
+
+@pytest.fixture(scope="module")
+def frozen(tmp_path_factory):
+    """Keys for a tiny trunk. Random features are enough to see a cartoon's red cells."""
+    torch.manual_seed(0)
+    trunk = timm.create_model("test_resnet")
+    path = tmp_path_factory.mktemp("trunk") / "trunk.safetensors"
+    safetensors.torch.save_file(trunk.state_dict(), path)
+    return {"backbone": "test_resnet", "weights": path, "frozen": True, "compute": "local"}
+
+
+def test_tiles_are_a_plain_parquet_data_set(demo):
+    tiles = pd.read_parquet(demo / "eoe-tiles/tiles")
+    assert tiles.groupby("path").size().to_dict() == summary_of(demo / "eoe-tiles")["tiles"]
+    assert summary_of(demo / "eoe-tiles")["workers"]["kind"] == "ray"
+    row = tiles.query("path == 'patient-2.jpg' and x == 224 and y == 224").iloc[0]
+    source = Image.open(demo / "cohorts-0/eoe/patient-2.jpg").crop((224, 224, 672, 672))
+    expected = np.asarray(source.resize((224, 224), Image.Resampling.BICUBIC))
+    assert (row["patient"], row["label"], row["width"]) == ("patient-2", "EoE", 448)
+    assert difference(simplejpeg.decode_jpeg(row["image"]), expected) < 3
+
+
+def test_training_reuses_the_tiles_and_learns_the_cartoons(demo):
+    summary, card = summary_of(demo / "eoe-train"), Classifier.load(demo / "eoe-train").card
+    assert not (demo / "eoe-train/.work/tiles").exists()
+    assert (card.held_out.accuracy.count, card.held_out.accuracy.total) == (6, 6)
+    assert not any(
+        card.trained_on.includes(name.removesuffix(".jpg")) for name in summary["tested_on"]
+    )
+    assert any((demo / "eoe-train/tensorboard").glob("events.*"))
+
+
+def test_evaluation_leaves_out_the_patients_of_the_training(demo):
+    summary = summary_of(demo / "eoe-evaluate")
+    assert len(summary["seen_in_training"]) == 14
+    by_peak = summary["evaluation"]["called_positive_by_peak_count"]
+    assert {band: each["count"] for band, each in by_peak.items()} == {"0": 0, "15 or more": 3}
+
+
+def test_predictions_are_those_of_eager_torch(demo):
+    model = Classifier.load(demo / "eoe-train")
+    patches, _ = lay_out(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
+    pixels = np.stack(list(patches.pictures()))
+    with torch.no_grad():
+        eager = restore(model.stored_nets()[CLASSIFIER]).eval()(torch.from_numpy(pixels)).softmax(1)
+    np.testing.assert_allclose(model.examiner()(pixels)[:, 0], eager[:, 1], atol=1e-4)
+    row = pd.read_csv(demo / "eoe-predict/predictions.csv").iloc[0]
+    assert (row["label"], row["probability"]) == (
+        "non-EoE",
+        pytest.approx(eager[:, 1].mean().item(), abs=1e-4),
+    )
+
+
+def test_bad_images_get_no_call_and_the_others_finish(demo, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    good = demo / "cohorts-0/eoe/patient-2.jpg"
+    shutil.copy(good, folder / "=good.jpg")
+    (folder / "cut.jpg").write_bytes(good.read_bytes()[:50_000])
+    Image.new("RGB", (900, 700), (GLASS,) * 3).save(folder / "glass.png")
+    Image.open(good).crop((400, 400, 550, 520)).save(folder / "small.png")
+    status, _ = run_job("eoe predict", tmp_path / "out", data=folder, model=demo / "eoe-train")
+    table = pd.read_csv(tmp_path / "out/predictions.csv", index_col="path")
+    assert status == 1
+    assert table["status"].to_dict() == {
+        "'=good.jpg": "ok",
+        "cut.jpg": "incomplete",
+        "glass.png": "inadequate",
+        "small.png": "ok",
+    }
+    assert table[["label", "probability"]].notna().sum(axis=1).tolist() == [2, 0, 0, 2]
+
+
+def test_int8_is_allowed_only_by_the_bundle(demo, tmp_path, capsys):
+    keys = {"data": demo / "cohorts-0/eoe/patient-2.jpg", "precision": "int8"}
+    _, summary = run_job("eoe predict", tmp_path / "a", model=demo / "eoe-train", **keys)
+    assert summary["predictions"][0]["label"] == "EoE"
+    bundle = shutil.copytree(demo / "eoe-train", tmp_path / "model")
+    card = json.loads((bundle / "model.json").read_text())
+    del card["nets"][INT8]
+    (bundle / "model.json").write_text(json.dumps(card | {"int8": "it changes 1 of 6 calls"}))
+    assert run_job("eoe predict", tmp_path / "b", model=bundle, **keys)[0] == 2
+    assert "it changes 1 of 6 calls" in capsys.readouterr().err
+
+
+def test_an_int8_net_that_changes_a_call_is_not_kept(demo, tmp_path, frozen, monkeypatch):
+    def contrary(stored, _):
+        weights = safetensors.torch.load(stored.weights)
+        flipped = {name: -each if ".fc." in name else each for name, each in weights.items()}
+        return type(stored)(stored.spec, safetensors.torch.save(flipped), stored.graph)
+
+    monkeypatch.setattr("mucosa.libs.nets.quantize.quantize", contrary)
+    status, summary = run_job(
+        "eoe train", tmp_path, data=demo / "cohorts-0/eoe/manifest.csv", **frozen
+    )
+    assert (status, summary["card"]["int8"]) == (0, "it changes 6 of 6 held-out calls")
+    assert list(Classifier.load(tmp_path).specs) == [CLASSIFIER]
+
+
+@pytest.mark.parametrize("feature", ["local", "global"])
+def test_the_study_tells_a_local_feature_from_a_global_one(tmp_path, frozen, feature):
+    data = write_cohort(tmp_path / "in", feature, 28, seed=1)
+    status, summary = run_job(
+        "eoe study",
+        tmp_path / "out",
+        data=data,
+        strategies="[whole_224,patch_224]",
+        test_share=0.5,
+        **frozen,
+    )
+    assert status == 0
+    assert summary["strategies"]["patch_224"]["locality"]["reading"] == feature
+    assert summary["strategies"]["whole_224"]["locality"] is None
+    assert len(summary["baselines"]) == 3
+    # Trained on random labels, nearly every patch is ambiguous.
+    control = np.sum(summary["random_labels"]["histograms"], axis=0)
+    assert control[7:13].sum() > 0.95 * control.sum()
+
+
+def test_an_unreadable_image_is_named_and_left_out(demo, tmp_path, frozen):
+    data = shutil.copytree(demo / "cohorts-0/eoe", tmp_path / "in")
+    (data / "patient-3.jpg").write_text("no picture")
+    status, summary = run_job(
+        "eoe train", tmp_path / "out", data=data / "manifest.csv", int8=False, **frozen
+    )
+    assert status == 1
+    assert "patient-3.jpg is damaged" in summary["problems"][0]
+    assert len(summary["trained_on"] + summary["tested_on"]) == 19

@@ -1,0 +1,84 @@
+"""The Train loop on a real local Ray."""
+
+import numpy as np
+import pytest
+import torch
+
+from mucosa.conf.schema import Compute
+from mucosa.libs.eoe.lesson import TRAIN, WATCH, PatchLesson
+from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.settings import Recipe, Strategy
+from mucosa.libs.eoe.simulation import write_cohort
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.nets.lesson import Round
+from mucosa.libs.nets.picture import PictureNet
+from mucosa.libs.nets.spec import PictureSpec
+from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
+from mucosa.ray_jobs.runtime.train_loop import Course
+from mucosa.ray_jobs.runtime.trainer import fit, scaling_for
+
+# It has no batch norm.
+SPEC = PictureSpec(backbone="test_convnext", classes=("non-EoE", "EoE"), side_px=64)
+
+
+def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
+    class Watched(PatchLesson):
+        """Notes what each worker saw. Its watched loss is best after the second round."""
+
+        def augment(self, pixels):
+            return pixels
+
+        def losses(self, forward, turn):
+            batches, rank = list(turn.feed(TRAIN, turn.batch_size)), torch.distributed.get_rank()
+            before = {name: each.clone() for name, each in self.net.state_dict().items()}
+            yield from super().losses(forward, Round(0, 1, 0, None, lambda *_: batches[:1]))
+            seen = {
+                "batch": batches[0],
+                "batches": len(batches),
+                "before": before,
+                "after": self.net.state_dict(),
+                "gradient": torch.cat([each.grad.flatten() for each in self.net.parameters()]),
+            }
+            torch.save(seen, tmp_path / f"{turn.index}-{rank}.pt")
+
+        def watched_loss(self, turn):
+            assert super().watched_loss(turn)[1] == 1
+            return torch.tensor([abs(turn.index - 1.0), 1])
+
+    entries = read_entries(str(write_cohort(tmp_path / "in", "global", 3, seed=0)))
+    strategy = Strategy(name="test", input_px=64, patch_px=448)
+    layouts = {entry: lay_out(strategy, entry.file(None))[0] for entry in entries}
+    layouts[entries[2]] = layouts[entries[2]].only(0)
+    recipe = Recipe(preset="default", epochs=9, batch_size=8, patience=0)
+    lesson = Watched(PictureNet(SPEC), recipe, (13, 12), 2, watched=True)
+    compute = Compute(ray_from_mb=0, cpus=2, device="cpu", train_workers=2)
+    with start_workers(compute, entries) as workers:
+        tiled, _ = write_tiles(layouts, tmp_path / "tiles", workers)
+        shards = [path for each in tiled.values() for path in each.shards]
+        tables = {TRAIN: tile_table(shards, 2), WATCH: tile_table(shards, 2).limit(3)}
+        fit(Course({"net": lesson}, tmp_path / "run", 0, {TRAIN: 32}), scaling_for(workers), tables)
+        workers.compute = compute.model_copy(update={"train_workers": 3})
+        with pytest.raises(InputError, match="needs as many CPUs, and this machine has 2"):
+            scaling_for(workers)
+
+    assert sorted(path.stem for path in tmp_path.glob("*-0.pt")) == ["0-0", "1-0", "2-0"]
+    first, second = (torch.load(tmp_path / f"1-{rank}.pt", weights_only=False) for rank in (0, 1))
+    assert first["batches"] == second["batches"] == 3
+    torch.testing.assert_close(first["after"], second["after"], rtol=0, atol=0)
+    torch.testing.assert_close(lesson.net.state_dict(), first["after"], rtol=0, atol=0)
+
+    joint = {
+        key: np.concatenate([first["batch"][key], second["batch"][key]])
+        for key in ("image", "label")
+    }
+    assert len(set(joint["image"])) == 8
+    lesson.net.load_state_dict(first["before"])
+    next(
+        PatchLesson.losses(lesson, lesson.net, Round(0, 1, 8, None, lambda *_: [joint]))
+    ).backward()
+    torch.nn.utils.clip_grad_norm_(lesson.net.parameters(), 5.0)
+    alone = torch.cat([each.grad.flatten() for each in lesson.net.parameters()])
+    # bfloat16, where the CPU has it, rounds to about a part in 200.
+    assert (alone - first["gradient"]).norm() < 0.03 * alone.norm()
