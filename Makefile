@@ -24,6 +24,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	mkdir -p $(LINKED)/mucosa
 	touch $(LINKED)/mucosa/__init__.py
-	ln -sf $(abspath conf libs ray_jobs) $(LINKED)/mucosa/
+	ln -sf $(abspath conf libs ray_jobs serve) $(LINKED)/mucosa/
 	cd $(LINKED) && $(BIN)/mypy --config-file ../../pyproject.toml --package mucosa
 	cd $(LINKED) && $(BIN)/lint-imports --config ../../pyproject.toml

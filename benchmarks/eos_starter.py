@@ -1,7 +1,7 @@
 """Trains the eosinophil starter, and tests its recipe on each fragment of the one EoE patient.
 
 Each fold trains without one fragment of eoe.tif, one half of no_eoe.tif and the appendix. The bowel
-slides teach only what is not squamous epithelium. eos/starter, in the work folder, is trained on everything.
+slides teach only what is not squamous epithelium. The model in eos/starter sees everything.
 """
 
 import sys
@@ -14,7 +14,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from benchmarks.bench import Bench
-from benchmarks.stains import recoloured, stain_of
+from benchmarks.stains import RECOLOURINGS, stain_of
 from mucosa.libs.annotations import Shape, geojson_text, read_annotations
 from mucosa.libs.cells.labels import covers, read_labels
 from mucosa.libs.eos.anatomy import ESOPHAGUS, OTHER, STROMA
@@ -63,9 +63,7 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
     pd.DataFrame(rows, columns=["path", "patient", "mpp", "annotations"]).to_csv(
         manifest, index=False
     )
-    if mucosa(
-        ["eos", "train", f"data={manifest}", f"out={out}", f"description={DESCRIPTION}"]
-    ):
+    if mucosa(["eos", "train", f"data={manifest}", f"out={out}", f"description={DESCRIPTION}"]):
         sys.exit("the training failed")
     return EosModel.load(out)
 
@@ -80,12 +78,12 @@ def slides_of(data: Path) -> dict[str, Entry]:
     }
 
 
-def in_the_stain_of(entry: Entry, other: Entry, folder: Path) -> SlideFile:
+def in_the_stain_of(entry: Entry, other: Entry, way: str, folder: Path) -> SlideFile:
     slide = entry.file(None).open()
-    if not (path := folder / f"{entry.patient}-recoloured.tif").exists():
+    if not (path := folder / f"{entry.patient}-{way}.tif").exists():
         stains = [stain_of(Path(str(each.path)), each.mpp) for each in (entry, other)]
         bands = np.array_split(slide.read(slide.bounds(0.5), 0.5), 16)
-        write_slide(path, np.vstack([recoloured(band, *stains) for band in bands]), 0.5)
+        write_slide(path, np.vstack([RECOLOURINGS[way](band, *stains) for band in bands]), 0.5)
     return SlideFile(path)
 
 
@@ -113,16 +111,17 @@ def main(bench: Bench) -> None:
     with ray_cluster(None):
         models = [
             train(
-                data,
-                work / f"fold{n}",
-                {"eoe": fragment, "no_eoe": half, "appendix": everything}
+                data, work / f"fold{n}", {"eoe": fragment, "no_eoe": half, "appendix": everything}
             )
             for n, (fragment, half) in enumerate(zip(*parts.values(), strict=True))
         ]
         train(data, work / "starter", {})
     for name, other in (("eoe", "no_eoe"), ("no_eoe", "eoe")):
         entry = slides[name]
-        files = {name: entry.file(None), other: in_the_stain_of(entry, slides[other], work)}
+        files = {name: entry.file(None)} | {
+            f"{other}, by {way}": in_the_stain_of(entry, slides[other], way, work)
+            for way in RECOLOURINGS
+        }
         for stain, file in files.items():
             pairs = [tested(entry, file, *each) for each in zip(parts[name], models, strict=True)]
             report(f"{name} in the stain of {stain}", pairs)

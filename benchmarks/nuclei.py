@@ -19,4 +19,6 @@ def main(bench: Bench) -> None:
     bench.job("eos train", out=model, cell_radius_um=4, **keys)
     result = bench.job("eos evaluate", model=model, match_um=3, **keys).summary["evaluation"]
     cells = Figures(**result["overall"])
-    print(f"{len(tested)} patients: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
+    print(
+        f"{len(tested)} patients: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}"
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from benchmarks.bench import Bench
-from benchmarks.stains import recoloured, stain_of
+from benchmarks.stains import by_stain_vectors, stain_of
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL
@@ -61,7 +61,7 @@ def main(bench: Bench) -> None:
             shown = (
                 pixels
                 if name == entry.patient
-                else recoloured(pixels, stains[entry.patient], stain)
+                else by_stain_vectors(pixels, stains[entry.patient], stain)
             )
             found, problems = search(shown, slide, model)
             print(f"{entry.patient} in the stain of {name}:", found, problems, flush=True)

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from mucosa.conf.server import DATABASE_HELP, DatabaseUrl, ServerSettings
 from mucosa.libs.eoe import settings as eoe
 from mucosa.libs.eos import settings as eos
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
@@ -94,6 +95,7 @@ class HcaEvaluate(AnnotatedJob, frozen=True):
     example = "data=annotated.csv model=models/mine out=runs/evaluation"
 
     model: str = Field(description="a bundle's folder, or starter")
+    before: str | None = Field(None, description="an earlier bundle, whose ROC is shown beside it")
     levels_off: bool = Field(True, description="also measure with each level switched off")
 
 
@@ -208,6 +210,25 @@ class MrnaEvaluate(mrna.Recipe, CountsJob, frozen=True):
     control: bool = Field(False, description="also cross-validate with shuffled labels")
 
 
+class Serve(ServerSettings, Job, frozen=True):
+    """Serves the models over HTTP, and the review room."""
+
+    example = "roots=[scans] runs=[runs/search] mrna.model=models/mrna"
+
+    host: str = Field("127.0.0.1", description="to listen on; put TLS in front of any other")
+    port: int = Field(8000, ge=1, le=65535, description="to listen on")
+
+
+class ReviewExport(Job, frozen=True):
+    """Writes reviewers' marks as a manifest with annotations, for `hca train`."""
+
+    example = "data=runs/server also=annotated.csv out=runs/feedback"
+
+    data: str = Field(min_length=1, description="the server's out= folder")
+    database: DatabaseUrl = Field(None, description=DATABASE_HELP, repr=False)
+    also: str | None = Field(None, description="a manifest of the slides trained on so far")
+
+
 JOBS: dict[str, type[Job]] = {
     "demo": Demo,
     "slides_inspect": SlidesInspect,
@@ -226,4 +247,6 @@ JOBS: dict[str, type[Job]] = {
     "mrna_train": MrnaTrain,
     "mrna_score": MrnaScore,
     "mrna_evaluate": MrnaEvaluate,
+    "serve": Serve,
+    "review_export": ReviewExport,
 }

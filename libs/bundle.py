@@ -3,9 +3,8 @@
 import functools
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,9 +15,9 @@ from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet
 
 FORMAT_VERSION = 1
 STARTER = "starter"
-Card = TypeVar("Card", bound=BaseModel)
 
 _loading = threading.Lock()
+_wrappers: list[Callable[[Net[Any]], Net[Any]]] = []
 
 
 class TrainedOn(BaseModel, frozen=True):
@@ -29,6 +28,17 @@ class TrainedOn(BaseModel, frozen=True):
 
     def includes(self, patient: str) -> bool:
         return digest(patient) in self.patients
+
+    def notice(self, cautions: list[str]) -> str:
+        return " ".join([f"The model was trained on {self.description}.", *cautions])
+
+
+class BaseCard(BaseModel, frozen=True):
+    trained_on: TrainedOn
+
+
+Card = TypeVar("Card", bound=BaseCard)
+Document = TypeVar("Document", bound=BaseModel)
 
 
 class _Listed(BaseModel):
@@ -46,7 +56,7 @@ class Bundle(Generic[Card, Spec]):
 
     card_kind: ClassVar[type[BaseModel]]
     needed_nets: ClassVar[tuple[str, ...]]
-    starter: ClassVar[Path | None] = None
+    starter: ClassVar[Location | None] = None
 
     source: str
     card: Card
@@ -55,9 +65,9 @@ class Bundle(Generic[Card, Spec]):
     device: str
 
     @classmethod
-    def load(cls, source: str | Path = STARTER, device: str = "cpu") -> Self:
+    def load(cls, source: str | Location = STARTER, device: str = "cpu") -> Self:
         """`source` is a bundle's folder, or `starter` for the one that ships with Mucosa."""
-        source = STARTER if source == STARTER else str(locate(source))
+        source = full_source(source)
         card: Any = read_card(cls._folder(source), cls.card_kind)
         nets = read_nets(cls._folder(source))
         if missing := set(cls.needed_nets) - set(nets):
@@ -76,15 +86,20 @@ class Bundle(Generic[Card, Spec]):
         return []
 
     @property
-    def about(self) -> dict[str, object]:
-        return {"source": self.source, "identity": self.identity, "cautions": self.cautions}
+    def notice(self) -> str:
+        return self.card.trained_on.notice(self.cautions)
+
+    @property
+    def about(self) -> dict[str, str]:
+        return {"source": self.source, "identity": self.identity, "notice": self.notice}
 
     def on(self, device: str) -> Self:
         return replace(self, device=device)
 
     def net(self, name: str) -> Net[Spec]:
         with _loading:
-            return _running(self._folder(self.source), self.weights_digest, name, self.device)
+            net = _running(self._folder(self.source), self.weights_digest, name, self.device)
+        return _wrappers[0](net) if _wrappers else net
 
     def stored_nets(self) -> dict[str, StoredNet[Spec]]:
         return read_nets(self._folder(self.source))
@@ -99,11 +114,20 @@ class Bundle(Generic[Card, Spec]):
         return cls.starter
 
 
+def full_source(source: str | Location) -> str:
+    return STARTER if source == STARTER else str(locate(source))
+
+
+def wrap_every_net(wrapper: Callable[[Net[Any]], Net[Any]]) -> None:
+    """In this process, from now on. A server does it to batch the calls of several requests."""
+    _wrappers[:] = [wrapper]
+
+
 def net_files(*names: str) -> list[str]:
     return [name + end for name in names for end in (".safetensors", ".onnx")]
 
 
-def write_bundle(folder: Path, card: BaseModel, nets: Mapping[str, StoredNet[Any]]) -> None:
+def write_bundle(folder: Location, card: BaseModel, nets: Mapping[str, StoredNet[Any]]) -> None:
     for name, net in nets.items():
         write_whole(folder / f"{name}.safetensors", net.weights)
         write_whole(folder / f"{name}.onnx", net.graph)
@@ -120,7 +144,7 @@ def write_bundle(folder: Path, card: BaseModel, nets: Mapping[str, StoredNet[Any
     write_whole(folder / "model.json", json.dumps(document, indent=2) + "\n")
 
 
-def read_card(folder: Location, kind: type[Card]) -> Card:
+def read_card(folder: Location, kind: type[Document]) -> Document:
     try:
         document: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
         if document["format_version"] > FORMAT_VERSION:

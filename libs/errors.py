@@ -11,3 +11,11 @@ def explain(error: BaseException, subject: object) -> str:
         return str(error)
     last_line = (str(error).strip().splitlines() or [""])[-1]
     return f"{subject} failed with {type(error).__name__}: {last_line}"
+
+
+def is_storage_failure(error: BaseException) -> bool:
+    """A disk or an object store is away, full or closed to us. The file itself may be sound."""
+    package = type(error).__module__.partition(".")[0]
+    return package in {"botocore", "aiobotocore", "aiohttp"} or (
+        isinstance(error, OSError) and error.errno is not None
+    )

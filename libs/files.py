@@ -3,10 +3,12 @@
 import hashlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from upath import UPath
@@ -14,6 +16,8 @@ from upath import UPath
 from mucosa.libs.errors import InputError
 
 Location = Path | UPath
+# Marks a folder of pictures that a command made, which are no slides.
+PICTURES_MARKER = ".mucosa-pictures"
 
 
 def locate(where: str | os.PathLike[str] | Location) -> Location:
@@ -25,13 +29,31 @@ def locate(where: str | os.PathLike[str] | Location) -> Location:
             raise InputError(
                 f"a URL on {url.hostname} holds a password or a query; give a plain one"
             )
-        return UPath(text)
+        # Other processes write there too, so no listing may be remembered.
+        fresh: dict[str, Any] = (
+            {} if url.scheme.startswith("http") else {"use_listings_cache": False}
+        )
+        try:
+            path: UPath = UPath(text, **fresh)
+            path.fs  # noqa: B018 (loads the storage's package)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"{url.scheme}:// cannot be read ({error})") from error
+        return path
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (resolve() renames links)
+
+
+def on_disk(where: str, key: str) -> Path:
+    if not isinstance(path := locate(where), Path):
+        raise InputError(f"{key}= must be on a disk, and not a URL")
+    return path
 
 
 def beside(folder: Location, text: str) -> Location:
     """A path as a manifest in `folder` gives it."""
-    return locate(text if "://" in text else folder / text.replace("\\", "/"))
+    if "://" in text:
+        return locate(text)
+    path = folder / text.replace("\\", "/")
+    return locate(path) if isinstance(path, Path) else path.resolve()
 
 
 def digest(*parts: object) -> str:
@@ -59,8 +81,14 @@ def file_name_for(text: str, *identity: object) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that becomes `path` only if the block completes."""
+def replacing(path: Location) -> Iterator[Path]:
+    """Yields a local scratch path that becomes `path` only if the block completes."""
+    if not isinstance(path, Path):
+        with tempfile.TemporaryDirectory(prefix="mucosa-") as folder:
+            yield (scratch := Path(folder, "part"))
+            path.fs.makedirs(path.parent.path, exist_ok=True)
+            path.fs.put_file(str(scratch), path.path)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -70,6 +98,28 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Location, content: str | bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def link_or_copy(source: Location, target: Location) -> None:
+    with replacing(target) as scratch:
+        try:
+            os.link(str(source), scratch)
+        except OSError:  # object stores and many shared disks have no links
+            scratch.write_bytes(source.read_bytes())
+
+
+def move(source: Location, target: Location) -> None:
+    """A file or a folder, within one storage."""
+    if isinstance(source, Path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(str(target))
+    else:
+        source.fs.mv(source.path, UPath(target).path, recursive=True)
+
+
+def remove(path: Location) -> None:
+    """A file or a folder."""
+    (anywhere := UPath(path)).fs.rm(anywhere.path, recursive=True)

@@ -12,7 +12,7 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, beside, locate
 from mucosa.libs.labels import require_one_spelling
 from mucosa.libs.slides.discovery import slides_in
-from mucosa.libs.slides.formats import slide_fingerprint
+from mucosa.libs.slides.formats import SUFFIXES, slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
 
 H_AND_E = re.compile(r"(h|ha?ematoxylin)\W*(and)?\W*(e|eosin)s?(?![a-z])", re.IGNORECASE)
@@ -74,8 +74,10 @@ def read_entries(data: str) -> list[Entry]:
         raise InputError(f"{path} does not exist")
     if path.suffix.lower() in tables.SUFFIXES:
         entries = _read_manifest(path)
-    elif isinstance(path, Path) and path.is_dir():
-        entries = [Entry.alone(each.relative_to(path).as_posix(), each) for each in slides_in(path)]
+    elif (isinstance(path, Path) or path.suffix.lower() not in SUFFIXES) and path.is_dir():
+        entries = [
+            Entry.alone("/".join(each.parts[len(path.parts) :]), each) for each in slides_in(path)
+        ]
     else:
         entries = [Entry.alone(path.name, path)]
     if not entries:

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, schema in JOBS.items():
         command = name.split("_")
         if words[: len(command)] == command:
-            module = f"mucosa.ray_jobs.{name}"
+            module = "mucosa.serve.__main__" if name == "serve" else f"mucosa.ray_jobs.{name}"
             # The job is imported only once its keys are in order, so that help is instant.
             return execute(
                 schema,

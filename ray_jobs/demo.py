@@ -8,6 +8,7 @@ from mucosa.conf.schema import Demo
 from mucosa.libs.eoe import simulation as photographs
 from mucosa.libs.eos import simulation as biopsies
 from mucosa.libs.errors import InputError
+from mucosa.libs.files import on_disk
 from mucosa.libs.hca import simulation as walls
 from mucosa.libs.mrna import simulation as lanes
 from mucosa.ray_jobs.cli import main
@@ -27,7 +28,7 @@ def run(config: Demo) -> int:
     compute = [f"compute.{key}={value}" for key, value in config.compute if value is not None]
     statuses = {}
     with open_output(config, (), None) as output, ray_cluster(config.compute.cpus):
-        for command, *keys in _steps(output.folder, config.seed):
+        for command, *keys in _steps(on_disk(config.out, "out"), config.seed):
             say(f"\n== mucosa {command}")
             step = command.replace(" ", "-")
             statuses[step] = main(

@@ -35,7 +35,7 @@ def run(config: EoeEvaluate) -> int:
     identity = model.examiner(config.precision).identity
     with (
         open_output(config, (), (state_of(listed), identity)) as output,
-        start_workers(config.compute, entries) as workers,
+        start_workers(output, entries) as workers,
     ):
         examiner = model.on(workers.device).examiner(config.precision)
         readings = Reader(workers, output.work, config.mpp).read(entries, examiner)

@@ -13,18 +13,17 @@ from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.files import file_name_for, write_whole
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.slides.discovery import PICTURES_MARKER
 from mucosa.libs.status import Status
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.fan_out import StartWorkers, start_workers
 from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 
 
-def run(config: EoePredict) -> int:
+def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), Classifier.load(config.model)
     left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
     identity = model.examiner(config.precision).identity
@@ -32,12 +31,12 @@ def run(config: EoePredict) -> int:
         open_output(
             config, ("predictions.csv", "heat_maps"), (state_of(listed), identity)
         ) as output,
-        start_workers(config.compute, entries) as workers,
+        start(output, entries) as workers,
     ):
         examiner = model.on(workers.device).examiner(config.precision)
         started = time.perf_counter()
         readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
-        write_whole(output.folder / "heat_maps" / PICTURES_MARKER, "")
+        output.make_picture_folders("heat_maps")
         predictions, pictures = [], dict[str, bytes]()
         for entry, reading in zip(entries, (each.load() for each in readings), strict=True):
             predictions.append(Prediction.of(entry.name, reading, model.card.classes, config))

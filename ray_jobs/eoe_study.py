@@ -37,7 +37,7 @@ def run(config: EoeStudy) -> int:
 
     with (
         open_output(config, (), state_of(entries)) as output,
-        start_workers(config.compute, entries, need_ray=not config.frozen) as workers,
+        start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
         reader, layouts, problems = Reader(workers, output.work, config.mpp), {}, list[str]()
         # Every strategy gets the same images, so that their figures can be compared.

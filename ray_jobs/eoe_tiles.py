@@ -1,10 +1,10 @@
 """`mucosa eoe tiles`"""
 
-import shutil
 import sys
 import time
 
 from mucosa.conf.schema import EoeTiles
+from mucosa.libs.files import link_or_copy
 from mucosa.libs.manifest import read_entries
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
@@ -19,18 +19,15 @@ def run(config: EoeTiles) -> int:
     left_out, wanted = other_stains(entries), [entry for entry in entries if entry.is_h_and_e]
     with (
         open_output(config, ("tiles",), state_of(entries)) as output,
-        start_workers(config.compute, wanted) as workers,
+        start_workers(output, wanted) as workers,
     ):
         started = time.perf_counter()
         layouts, problems = lay_out_all(wanted, config.strategy, config.mpp, workers)
         tiled, failures = write_tiles(layouts, output.work / "tiles", workers)
         # Only now, so that no reader takes part of an image for all of it.
-        (folder := output.folder / "tiles").mkdir()
+        folder = output.folder / "tiles"
         for shard in (path for each in tiled.values() for path in each.shards):
-            try:
-                (folder / shard.name).hardlink_to(shard)
-            except OSError:  # shared disks often have no links
-                shutil.copyfile(shard, folder / shard.name)
+            link_or_copy(shard, folder / shard.name)
         counts = {entry.name: len(each.patches) for entry, each in tiled.items()}
         say(f"{sum(counts.values()):,} tiles of {len(counts)} images are in {folder}")
         summary = {

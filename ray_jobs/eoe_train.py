@@ -1,10 +1,8 @@
 """`mucosa eoe train`"""
 
 import itertools
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from mucosa.libs.eoe.scored import Scored
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.eoe.voting import call
 from mucosa.libs.errors import InputError, explain
-from mucosa.libs.files import locate
+from mucosa.libs.files import link_or_copy, locate
 from mucosa.libs.manifest import Entry, read_entries
 from mucosa.libs.nets.spec import PictureSpec, StoredNet
 from mucosa.ray_jobs.runtime.classifying import Reader
@@ -40,7 +38,7 @@ def run(config: EoeTrain) -> int:
     left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=False)
-    tiles = Path(str(locate(config.tiles)), "tiles") if config.tiles else None
+    tiles = locate(config.tiles) / "tiles" if config.tiles else None
     if tiles and not tiles.is_dir():
         raise InputError(f"tiles={config.tiles} is not the out= of `mucosa eoe tiles`")
     # torch is slow to import, and a mistake in the manifest should not have to wait for it.
@@ -49,7 +47,7 @@ def run(config: EoeTrain) -> int:
 
     with (
         open_output(config, RESULTS, state_of(entries)) as output,
-        start_workers(config.compute, entries, need_ray=not config.frozen) as workers,
+        start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
         layouts, problems = lay_out_all(entries, config.strategy, config.mpp, workers)
         classes_of(list(layouts), config.positive)
@@ -69,8 +67,8 @@ def run(config: EoeTrain) -> int:
             card = card.model_copy(update={"held_out": evaluation.by_image})
             say(f"Accuracy on patients that it has not seen: {evaluation.by_image.accuracy}")
         write_bundle(output.folder, card, nets)
-        if trained.logs:
-            shutil.copytree(trained.logs, output.folder / "tensorboard")
+        for events in trained.logs.iterdir() if trained.logs else ():
+            link_or_copy(events, output.folder / "tensorboard" / events.name)
         summary = {
             "model": Classifier.load(output.folder).about,
             "card": card,

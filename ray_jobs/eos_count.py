@@ -12,23 +12,23 @@ import pandas as pd
 from mucosa.conf.schema import EosCount
 from mucosa.libs.eos.counting import Count, count_site, count_slide
 from mucosa.libs.eos.detection import Detections
+from mucosa.libs.eos.dossier import count_dossier
 from mucosa.libs.eos.exports import density_map, peak_field, viewer_file
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.files import file_name_for, replacing, write_whole
 from mucosa.libs.manifest import Entry, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.slides.discovery import PICTURES_MARKER
 from mucosa.libs.status import Status
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.fan_out import StartWorkers, start_workers
 from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
 from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.output import Output, open_output
 
-RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers")
+RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,18 @@ class _Shown:
     pictures: dict[str, bytes]
 
 
-def run(config: EosCount) -> int:
+def run(config: EosCount, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), EosModel.load(config.model)
     left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
     with (
         open_output(config, RESULTS, (state_of(listed), model.identity)) as output,
-        start_workers(config.compute, entries) as workers,
+        start(output, entries) as workers,
     ):
         started = time.perf_counter()
         found = Detector(workers, output.work, config.mpp).detect(entries, model)
-        write_whole(output.folder / "pictures" / PICTURES_MARKER, "")
+        output.make_picture_folders("pictures", "review")
         items = list(enumerate(zip(entries, found, strict=True)))
-        slides = workers.spread(functools.partial(_show, config, output), items)
+        slides = workers.spread(functools.partial(_show, config, output, model), items)
         counts, by_site = [each.count for each in slides], defaultdict(list)
         for entry, count in zip(entries, counts, strict=True):
             by_site[entry.specimen.case, entry.site or entry.specimen.name].append(count)
@@ -85,10 +85,13 @@ def run(config: EosCount) -> int:
 
 
 def _show(
-    config: EosCount, output: Output, item: tuple[int, tuple[Entry, Kept[Detections]]]
+    config: EosCount,
+    output: Output,
+    model: EosModel,
+    item: tuple[int, tuple[Entry, Kept[Detections]]],
 ) -> _Shown:
     position, (entry, kept) = item
-    found, pictures = kept.load(), {}
+    found, pictures, plain = kept.load(), {}, b""
     count, stem = count_slide(entry.name, found, config), file_name_for(entry.name)
     if found.ground.preview:
         pictures["density"] = density_map(found, count, config)
@@ -98,9 +101,11 @@ def _show(
             # A count that nobody can check is none.
             count = count_slide(entry.name, Detections.failed(drawn), config)
         else:
-            pictures["field"] = drawn
+            plain, pictures["field"] = drawn
     for kind, picture in pictures.items():
         write_whole(output.folder / "pictures" / f"{stem}-{kind}.jpg", picture)
+    unmarked = {"field.jpg": plain, "overview-0.jpg": found.ground.preview}
+    count_dossier(entry, found, count, config.threshold, model).save(output.folder, stem, unmarked)
     if len(found.cells):
         write_whole(output.folder / "viewers" / f"{stem}.geojson", viewer_file(found, count))
     cells = found.cells.assign(slide=entry.name)[["slide", *found.cells]]

@@ -23,7 +23,7 @@ def run(config: EosEvaluate) -> int:
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))
     with (
         open_output(config, (), (state_of(entries), model.identity)) as output,
-        start_workers(config.compute, entries) as workers,
+        start_workers(output, entries) as workers,
     ):
         slides, problems = load_labels(entries, config, ESOPHAGUS, workers)
         pairs = Detector(workers, output.work, config.mpp).beside_labels(slides, model)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from mucosa.conf.schema import EosTrain
 from mucosa.libs.bundle import net_files, write_bundle
@@ -15,6 +14,7 @@ from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
 from mucosa.libs.eos.training import train_model
 from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location
 from mucosa.libs.manifest import held_out_patients, read_entries
 from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -33,12 +33,12 @@ def run(config: EosTrain) -> int:
     earlier = earlier_model(EosModel, config, held_out)
     with (
         open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
-        start_workers(config.compute, entries, need_ray=True) as workers,
+        start_workers(output, entries, need_ray=True) as workers,
     ):
         slides, problems = load_labels(entries, config, ESOPHAGUS, workers)
         detector = Detector(workers, output.work, config.mpp)
 
-        def detect(chosen: Sequence[LabelledSlide], bundle: Path) -> list[Detections]:
+        def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
             found = [each for _, each in detector.beside_labels(chosen, EosModel.load(bundle))]
             if failed := [each.ground.problems[0] for each in found if not each.ground.preview]:
                 raise InputError(failed[0])

@@ -5,10 +5,12 @@ from collections import defaultdict
 from typing import get_args
 
 from mucosa.conf.schema import HcaEvaluate
+from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.hca.anatomy import BOWEL
 from mucosa.libs.hca.assessment import ALL_LEVELS, assess
-from mucosa.libs.hca.model import load_model, unseen_by
+from mucosa.libs.hca.model import Model, load_model, unseen_by
 from mucosa.libs.hca.settings import Level, SearchSettings
+from mucosa.libs.hca.verdicts import Verdicts
 from mucosa.libs.manifest import held_out_patients, read_entries
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
@@ -22,34 +24,32 @@ def run(config: HcaEvaluate) -> int:
     entries, model = read_entries(config.data), load_model(config.model)
     if held_out := held_out_patients(entries, []):
         entries = [entry for entry in entries if entry.patient in held_out]
-    judges = {patient: unseen_by(model, patient) for patient in {each.patient for each in entries}}
-    variants = {ALL_LEVELS: SearchSettings()}
+    before = load_model(config.before) if config.before else None
+    variants = {ALL_LEVELS: (model, SearchSettings())}
+    if before:
+        variants["the model before"] = before, SearchSettings()
     for level in get_args(Level) if config.levels_off else ():
-        variants[f"without {level.replace('_', ' ')}"] = SearchSettings(without=(level,))
+        variants[f"without {level.replace('_', ' ')}"] = model, SearchSettings(without=(level,))
     left_out = other_stains(entries)
     with (
-        open_output(config, (), (state_of(entries), model.identity)) as output,
-        start_workers(config.compute, entries) as workers,
+        open_output(
+            config, (), (state_of(entries), model.identity, before and before.identity)
+        ) as output,
+        start_workers(output, entries) as workers,
     ):
         slides, problems = load_labels(entries, config, BOWEL, workers)
-        by_judge = defaultdict(list)
-        for slide in slides:
-            by_judge[judges[slide.entry.patient] or model.source].append(slide)
         searcher = Searcher(workers, output.work, config.mpp)
-        verdicts = {
-            name: [
-                verdict
-                for source, own in by_judge.items()
-                for verdict in searcher.check(own, load_model(source, workers.device), settings)
-            ]
-            for name, settings in variants.items()
-        }
+        verdicts = {name: _check(slides, *each, searcher) for name, each in variants.items()}
         # Their cells count as missed.
         unsearched = [
             text for each in verdicts[ALL_LEVELS] for text in each.findings.survey.problems
         ]
         assessment = assess(verdicts, model.card.thresholds.likely)
-        seen = sorted(patient for patient, judge in judges.items() if judge is None)
+        seen = sorted(
+            patient
+            for patient in {entry.patient for entry in entries}
+            if not (unseen_by(model, patient) and unseen_by(before or model, patient))
+        )
         if seen:
             say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
         for line in unsearched:
@@ -65,6 +65,20 @@ def run(config: HcaEvaluate) -> int:
         }
         output.finish(summary, card=model.card)
     return SOME_FAILED if problems or unsearched else ALL_DONE
+
+
+def _check(
+    slides: list[LabelledSlide], model: Model, settings: SearchSettings, searcher: Searcher
+) -> list[Verdicts]:
+    """Each slide by the fold that has not seen its patient, where there is one."""
+    by_judge = defaultdict(list)
+    for slide in slides:
+        by_judge[unseen_by(model, slide.entry.patient) or model.source].append(slide)
+    return [
+        verdict
+        for source, own in by_judge.items()
+        for verdict in searcher.check(own, load_model(source, searcher.workers.device), settings)
+    ]
 
 
 if __name__ == "__main__":

@@ -10,24 +10,24 @@ import pandas as pd
 
 from mucosa.conf.schema import HcaSearch
 from mucosa.libs.files import file_name_for, replacing, write_whole
-from mucosa.libs.hca.exports import draw_candidates, image_name, write_for_viewers
+from mucosa.libs.hca.dossier import search_dossier
+from mucosa.libs.hca.exports import draw_candidates, image_name, worth_viewing, write_for_viewers
 from mucosa.libs.hca.findings import Findings, Survey
 from mucosa.libs.hca.model import Model, load_model
 from mucosa.libs.hca.pictures import LAYER_COLOURS
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
 from mucosa.libs.manifest import Entry, Specimen, by_specimen, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.slides.discovery import PICTURES_MARKER
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import Workers, start_workers
+from mucosa.ray_jobs.runtime.fan_out import StartWorkers, Workers, start_workers
 from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
 from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.searching import Searcher
 
-RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers")
+RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
 CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
 CANDIDATE_COLUMNS = [
     "case",
@@ -54,18 +54,18 @@ class _Reviewable:
     layer_maps: dict[str, bytes]
 
 
-def run(config: HcaSearch) -> int:
+def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
     entries, identity = read_entries(config.data), load_model(config.model).identity
     left_out = other_stains(entries)
     wanted = [entry for entry in entries if entry.is_h_and_e]
     with (
         open_output(config, RESULTS, (state_of(entries), identity)) as output,
-        start_workers(config.compute, wanted) as workers,
+        start(output, wanted) as workers,
     ):
         model, started = load_model(config.model, workers.device), time.perf_counter()
         done = Searcher(workers, output.work, config.mpp).search(wanted, model, config)
         searched = dict(zip(wanted, done, strict=True))
-        write_whole(output.folder / "sets" / PICTURES_MARKER, "")
+        output.make_picture_folders("sets", "review")
         prepare = functools.partial(_prepare, config, output, workers, model, searched)
         specimens = workers.each(
             "Drawing the sets", prepare, list(enumerate(by_specimen(entries).items()))
@@ -120,9 +120,10 @@ def _prepare(
         return workers.spread(work, [shown])[0]
 
     pictures: dict[int, bytes] = {}
+    viewed = worth_viewing(ranked, likely)
     for entry, found in slides.items():
-        own = ranked[ranked["slide"] == entry.name]
-        write_for_viewers(output.folder / "viewers", entry.name, found.survey, own, likely)
+        own = viewed[viewed["slide"] == entry.name]
+        write_for_viewers(output.folder / "viewers", entry.name, found.survey, own)
         if len(shown := own[own["image"] > 0]):
             drawn = attempt(entry, functools.partial(draw, entry, shown))
             if isinstance(drawn, str):
@@ -131,8 +132,15 @@ def _prepare(
             else:
                 pictures |= drawn
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
-    for image, picture in pictures.items():
-        write_whole(output.folder / "sets" / folder / image_name(image), picture)
+    paths = {f"image-{image}.jpg": f"sets/{folder}/{image_name(image)}" for image in pictures}
+    for path, picture in zip(paths.values(), pictures.values(), strict=True):
+        write_whole(output.folder / path, picture)
+    result = judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely)
+    sheets = {entry: found.survey for entry, found in slides.items()}
+    maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
+    maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
+    dossier = search_dossier(entries[0], sheets, viewed, result, model, paths)
+    dossier.save(output.folder, folder, maps)
 
     illustrated = position < MOST_ILLUSTRATED
     shown_on = set(ranked["slide"][ranked["image"] > 0])
@@ -143,7 +151,7 @@ def _prepare(
         and (found.survey.problems or entry.name in shown_on or not shown_on)
     ]
     return _Reviewable(
-        result=judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely),
+        result=result,
         candidates=ranked[CANDIDATE_COLUMNS],
         folder=folder,
         failed=any(survey.problems for survey in surveys),

@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from mucosa.conf.schema import HcaTrain
 from mucosa.libs.bundle import net_files, write_bundle
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.errors import InputError
+from mucosa.libs.files import Location
 from mucosa.libs.hca.anatomy import BOWEL
 from mucosa.libs.hca.assessment import ALL_LEVELS, assess
 from mucosa.libs.hca.card import Card
@@ -37,7 +37,7 @@ def run(config: HcaTrain) -> int:
     left_out = other_stains(entries)
     with (
         open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
-        start_workers(config.compute, entries, need_ray=True) as workers,
+        start_workers(output, entries, need_ray=True) as workers,
     ):
         slides, problems = load_labels(entries, config, BOWEL, workers)
         searcher = Searcher(workers, output.work, config.mpp)
@@ -45,7 +45,9 @@ def run(config: HcaTrain) -> int:
         if config.leave_one_out and len(patients) < 2:
             raise InputError("leave_one_out=true needs at least two patients")
 
-        def train_without(excluded: set[str], bundle: Path) -> tuple[Card, dict[str, StoredNet]]:
+        def train_without(
+            excluded: set[str], bundle: Location
+        ) -> tuple[Card, dict[str, StoredNet]]:
             chosen = [slide for slide in slides if slide.entry.patient not in excluded]
             card, nets = _train(chosen, config, earlier, searcher)
             write_bundle(bundle, card, nets)
@@ -91,7 +93,7 @@ def _train(
     folder, fit = stages(slides, config, TrainSettings, earlier, searcher)
 
     def search(
-        chosen: Sequence[LabelledSlide], bundle: Path, settings: SearchSettings
+        chosen: Sequence[LabelledSlide], bundle: Location, settings: SearchSettings
     ) -> list[Findings]:
         model = load_model(bundle, searcher.workers.device)
         found = [

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mucosa.conf.schema import SlidesInspect
 from mucosa.libs import tables
-from mucosa.libs.files import write_whole
+from mucosa.libs.files import Location, write_whole
 from mucosa.libs.manifest import Entry, read_entries
 from mucosa.libs.name_pattern import compile_pattern
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
@@ -31,7 +31,7 @@ def run(config: SlidesInspect) -> int:
     # People edit the draft in place, so no run counts as a repeat that may replace it.
     with (
         open_output(config, ["manifest.csv"] if drafts else [], uuid.uuid4()) as output,
-        start_workers(config.compute, wanted) as workers,
+        start_workers(output, wanted) as workers,
     ):
 
         def lead(item: tuple[int, Entry]) -> Preflight:
@@ -76,11 +76,10 @@ def run(config: SlidesInspect) -> int:
     return SOME_FAILED if any(report.problems for report in reports.values()) else ALL_DONE
 
 
-def _seen_from(folder: Path, entry: Entry) -> str:
-    is_local = isinstance(entry.path, Path)
-    return (
-        Path(os.path.relpath(str(entry.path), folder)).as_posix() if is_local else str(entry.path)
-    )
+def _seen_from(folder: Location, entry: Entry) -> str:
+    if isinstance(entry.path, Path) and isinstance(folder, Path):
+        return Path(os.path.relpath(entry.path, folder)).as_posix()
+    return entry.path.as_uri() if isinstance(entry.path, Path) else str(entry.path)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from mucosa.libs.hca.model import load_model
 from tests.helpers import run_command
+from tests.services import postgres
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -37,3 +38,9 @@ def cohort(demo):
 @pytest.fixture(scope="session")
 def cartoon_model(demo):
     return load_model(demo / "hca-train")
+
+
+@pytest.fixture(scope="session")
+def new_postgres_database():
+    with postgres() as new_database:
+        yield new_database

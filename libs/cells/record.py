@@ -1,6 +1,5 @@
 """The file that keeps a slide's cells between runs, with all else that is known of the slide."""
 
-from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
@@ -8,19 +7,19 @@ import pyarrow as pa
 from pyarrow import parquet
 from pydantic import BaseModel
 
-from mucosa.libs.files import replacing
+from mucosa.libs.files import Location, replacing
 
 About = TypeVar("About", bound=BaseModel)
 
 
-def save_record(path: Path, about: BaseModel, cells: pd.DataFrame) -> None:
+def save_record(path: Location, about: BaseModel, cells: pd.DataFrame) -> None:
     table = pa.Table.from_pandas(cells, preserve_index=False)
     with replacing(path) as scratch:
         metadata = {"about": about.model_dump_json()}
         parquet.write_table(table.replace_schema_metadata(metadata), scratch)
 
 
-def load_record(path: Path, kind: type[About]) -> tuple[About, pd.DataFrame]:
-    with parquet.ParquetFile(path) as file:
+def load_record(path: Location, kind: type[About]) -> tuple[About, pd.DataFrame]:
+    with parquet.ParquetFile(pa.BufferReader(path.read_bytes())) as file:
         table = file.read()
     return kind.model_validate_json(table.schema.metadata[b"about"]), table.to_pandas()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -13,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from mucosa.libs.arrays import Array
 from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.eoe.reading import Reading
+from mucosa.libs.files import Location
 
 MOST_PATCHES = 100_000
 # Inverse strengths of the penalty. The second serves where there are too few patients to choose.
@@ -22,7 +22,7 @@ INNER_FOLDS = 4
 
 @dataclass(frozen=True)
 class Example:
-    features: Path  # a `Reading`
+    features: Location  # a `Reading`
     patient: str
     positive: bool
 

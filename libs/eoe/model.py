@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.bundle import Bundle, TrainedOn
+from mucosa.libs.bundle import BaseCard, Bundle
 from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
@@ -18,11 +17,10 @@ from mucosa.libs.nets.spec import PictureSpec, batch_px
 CLASSIFIER, INT8 = "classifier", "classifier-int8"
 
 
-class Card(BaseModel, frozen=True):
+class Card(BaseCard, frozen=True):
     task: Literal["eoe"] = "eoe"
     classes: tuple[str, str]  # negative, positive
     strategy: Strategy
-    trained_on: TrainedOn
     # By image, from patients that it has not seen.
     held_out: TwoClassFigures | None = None
     # Why the bundle has an 8-bit net, or has none.

@@ -1,10 +1,10 @@
 """Runs a net, or any other examiner, over every patch of one image."""
 
 import functools
+import io
 import itertools
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 import cv2
@@ -14,7 +14,7 @@ from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import replacing
+from mucosa.libs.files import Location, replacing
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
@@ -56,15 +56,15 @@ class Reading:
     def failed(cls, problem: str) -> "Reading":
         return cls(Status.INCOMPLETE, problem)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         header = json.dumps([self.status, self.reason, self.size])
         preview = np.frombuffer(self.preview, np.uint8)
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, header=header, boxes=self.boxes, outputs=self.outputs, preview=preview)
 
     @classmethod
-    def load(cls, path: Path) -> "Reading":
-        with np.load(path) as saved:
+    def load(cls, path: Location) -> "Reading":
+        with np.load(io.BytesIO(path.read_bytes())) as saved:
             status, reason, (width, height) = json.loads(str(saved["header"]))
             arrays = saved["boxes"], saved["outputs"]
             return cls(Status(status), reason, (width, height), *arrays, saved["preview"].tobytes())

@@ -1,7 +1,6 @@
 """Patches as Parquet shards, a JPEG in each row."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,7 @@ import simplejpeg
 from pyarrow import parquet
 
 from mucosa.libs.eoe.patches import Patches
-from mucosa.libs.files import digest, replacing
+from mucosa.libs.files import Location, digest, replacing
 from mucosa.libs.manifest import Entry
 from mucosa.libs.version import VERSION
 
@@ -30,7 +29,7 @@ class Shard:
         layout = patches.file, patches.scaled_size, patches.side_px, patches.corners.tobytes()
         return f"{digest(VERSION, entry.name, entry.patient, entry.label, *layout)}.parquet"
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Location) -> None:
         entry, count = self.entry, len(self.patches)
         images = [
             simplejpeg.encode_jpeg(np.ascontiguousarray(each), JPEG_QUALITY, fastdct=False)

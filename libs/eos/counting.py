@@ -6,12 +6,14 @@ from enum import StrEnum
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shapely
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
+from mucosa.libs.eos.anatomy import EPITHELIUM
 from mucosa.libs.eos.detection import Detections
-from mucosa.libs.eos.peak_field import densest_circle, disc_sums
+from mucosa.libs.eos.peak_field import densest_circle, disc_sums, within
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.status import Status
 
@@ -56,6 +58,13 @@ def field_counts(found: Detections, field_mm2: float) -> Array:
     return disc_sums(squares, size, field_radius_um(field_mm2) / grid.mpp)
 
 
+def cells_in_field(found: Detections, count: Count) -> pd.DataFrame:
+    """Those of the epithelium, sure or doubtful."""
+    centre = np.array([count.x, count.y], float) * found.ground.mpp
+    inside = within(found.points_um, centre, field_radius_um(count.field_mm2))
+    return found.cells[inside & (found.cells["layer"] == EPITHELIUM)]
+
+
 def count_slide(name: str, found: Detections, rule: Counting) -> Count:
     ground, radius = found.ground, field_radius_um(rule.field_mm2)
     about: dict[str, Any] = {"slide": name, "field_mm2": rule.field_mm2}
@@ -79,8 +88,8 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
         )
     elif ground.best_section_mm2 < rule.min_epithelium_mm2:
         lacks.append(
-            f"{name} shows {ground.best_section_mm2:.2f} mm² of squamous epithelium in its best "
-            f"section, and {rule.min_epithelium_mm2:g} mm² are needed"
+            f"{name} shows {ground.best_section_mm2:.2f} mm² of sure squamous epithelium in its "
+            f"best section, and {rule.min_epithelium_mm2:g} mm² are needed"
         )
     status = Status.INCOMPLETE if ground.problems else Status.INADEQUATE if lacks else Status.OK
     about |= {"status": status, "reasons": ground.problems + lacks}

@@ -1,7 +1,6 @@
 """Finds every eosinophil on a slide, and the layer that it lies in."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.cells.sweep import Sweep
 from mucosa.libs.eos.anatomy import EPITHELIUM
 from mucosa.libs.eos.model import DETECTOR, EosModel
+from mucosa.libs.files import Location
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
@@ -20,8 +20,8 @@ from mucosa.libs.slides.raster import Raster, dilate
 from mucosa.libs.slides.tissue import MASK_MPP
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool}
-# Slivers of other tissue pass for epithelium, and must not add up to an adequate biopsy.
-THINNEST_EPITHELIUM_UM = 96
+# Slivers and doubtful patches of other tissue must not add up to an adequate biopsy.
+THINNEST_EPITHELIUM_UM, SURELY_EPITHELIUM = 96, 0.9
 
 
 class Ground(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
@@ -30,6 +30,7 @@ class Ground(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     # Why the slide, or part of it, was not searched.
     problems: list[str] = []
     retry: bool = False
+    fingerprint: str = ""
     mpp: float = 1.0
     origin: tuple[int, int] = (0, 0)
     size: tuple[int, int] = (0, 0)
@@ -70,10 +71,10 @@ class Detections:
         return cls(Ground(problems=[problem], retry=True))
 
     @classmethod
-    def load(cls, path: Path) -> "Detections":
+    def load(cls, path: Location) -> "Detections":
         return cls(*load_record(path, Ground))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         save_record(path, self.ground, self.cells)
 
 
@@ -87,7 +88,8 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detect
     unsearched, problems = sweep.gaps(grid)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     radius_px = THINNEST_EPITHELIUM_UM / 2 / grid.mpp
-    thick = dilate(~dilate(~epithelium, radius_px), radius_px) & epithelium
+    sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
+    thick = dilate(~dilate(~sure, radius_px), radius_px) & sure
     scores = sigmoid(peaks[:, 2])
     cells = pd.DataFrame(
         {
@@ -101,6 +103,7 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detect
     ground = Ground(
         problems=problems,
         retry=bool(sweep.damage),
+        fingerprint=file.fingerprint,
         mpp=sweep.mpp,
         origin=sweep.origin,
         size=sweep.tissue.slide_size,

@@ -4,13 +4,12 @@ import cv2
 import numpy as np
 import shapely
 import simplejpeg
+from numpy.typing import ArrayLike
 
 from mucosa.libs.annotations import Shape, geojson_text
-from mucosa.libs.arrays import Array
 from mucosa.libs.eos.anatomy import EOSINOPHIL, EPITHELIUM
-from mucosa.libs.eos.counting import Count, field_counts, field_radius_um
+from mucosa.libs.eos.counting import Count, cells_in_field, field_counts, field_radius_um
 from mucosa.libs.eos.detection import Detections
-from mucosa.libs.eos.peak_field import within
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.reports.pictures import heat, jpeg
 from mucosa.libs.slides import Box, SlideFile
@@ -33,31 +32,32 @@ def density_map(found: Detections, count: Count, rule: Counting) -> bytes:
     return jpeg(picture)
 
 
-def peak_field(file: SlideFile, found: Detections, count: Count) -> bytes:
-    """Each counted cell has a green ring, and each doubtful one a thin amber one."""
-    radius, centre = (
-        field_radius_um(count.field_mm2),
-        np.array([count.x, count.y]) * found.ground.mpp,
-    )
-    mpp = 2 * (radius + 2 * RING_UM) / FIELD_PX
-    box = Box.around(centre[0] / mpp, centre[1] / mpp, FIELD_PX)
-    picture = np.array(file.open().salvage(box, mpp)[0], order="C")
+def field_frame(count: Count, slide_mpp: float) -> tuple[Box, float]:
+    """The peak field's picture, and the size of its pixels."""
+    mpp = 2 * (field_radius_um(count.field_mm2) + 2 * RING_UM) / FIELD_PX
+    x, y = np.array([count.x, count.y]) * slide_mpp / mpp
+    return Box.around(x, y, FIELD_PX), mpp
 
-    def ring(point_um: Array, radius_um: float, colour: tuple[int, int, int], width: int) -> None:
-        place = np.rint(point_um / mpp - box[:2]).astype(int).tolist()
+
+def peak_field(file: SlideFile, found: Detections, count: Count) -> tuple[bytes, bytes]:
+    """Unmarked; and with a green ring on each counted cell, and an amber one on each doubtful."""
+    box, mpp = field_frame(count, found.ground.mpp)
+    picture = np.array(file.open().salvage(box, mpp)[0], order="C")
+    unmarked = jpeg(picture, 90)
+
+    def ring(point: ArrayLike, radius_um: float, colour: tuple[int, int, int], width: int) -> None:
+        place = np.rint(np.array(point) * found.ground.mpp / mpp - box[:2]).astype(int).tolist()
         cv2.circle(picture, place, round(radius_um / mpp), colour, width, cv2.LINE_AA)
 
-    ring(centre, radius, INK, 2)
-    # Sure cells come first, since cells are in order of score.
-    points, sure = found.counted(doubtful=True), len(found.counted(doubtful=False))
-    for index in np.flatnonzero(within(points, centre, radius)):
-        ring(points[index], RING_UM, *((SURE, 2) if index < sure else (DOUBTFUL, 1)))
+    ring(np.array([count.x, count.y]), field_radius_um(count.field_mm2), INK, 2)
+    for cell in cells_in_field(found, count).to_dict("records"):
+        ring((cell["x"], cell["y"]), RING_UM, *((SURE, 2) if cell["sure"] else (DOUBTFUL, 1)))
     cv2.rectangle(picture, Box(20, FIELD_PX - 60, round(SCALE_BAR_UM / mpp), 8), INK, cv2.FILLED)
     font = cv2.FONT_HERSHEY_SIMPLEX
     cv2.putText(
         picture, f"{SCALE_BAR_UM} microns", (20, FIELD_PX - 20), font, 0.9, INK, 2, cv2.LINE_AA
     )
-    return jpeg(picture, 90)
+    return unmarked, jpeg(picture, 90)
 
 
 def viewer_file(found: Detections, count: Count) -> str:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from mucosa.libs.bundle import STARTER, Bundle, TrainedOn
+from mucosa.libs.bundle import STARTER, BaseCard, Bundle
 from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.files import digest
 from mucosa.libs.metrics import Proportion
@@ -17,7 +17,7 @@ DETECTOR = "detector"
 class Thresholds(BaseModel, frozen=True):
     """A peak is a sure cell from `sure` up, and a doubtful one from `doubtful` up."""
 
-    sure: float = 0.3
+    sure: float = 0.45
     doubtful: float = 0.2
     # Two peaks nearer than this are one cell.
     apart_um: float
@@ -32,10 +32,9 @@ class Figures(BaseModel, frozen=True):
     f1: float | None
 
 
-class Card(BaseModel, frozen=True):
+class Card(BaseCard, frozen=True):
     task: Literal["eos"] = "eos"
     thresholds: Thresholds
-    trained_on: TrainedOn
     held_out: Figures | None = None
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,14 +17,14 @@ from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.evaluation import Pair, judge
 from mucosa.libs.eos.model import DETECTOR, Card, EosModel, Thresholds
 from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
-from mucosa.libs.files import digest
+from mucosa.libs.files import Location, digest
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.lesson import Fit
 from mucosa.libs.nets.spec import StoredNet
 from mucosa.libs.nets.start import starting_net
 
 # Detects cells on slides with the bundle in a folder.
-Detect = Callable[[Sequence[LabelledSlide], Path], list[Detections]]
+Detect = Callable[[Sequence[LabelledSlide], Location], list[Detections]]
 
 SPARED_SQUARE_UM = 100
 FEWEST_SPARED_CELLS = 20
@@ -38,7 +37,7 @@ def train_model(
     slides: Sequence[LabelledSlide],
     settings: TrainSettings,
     earlier: EosModel | None,
-    scratch: Path,
+    scratch: Location,
     fit: Fit,
     detect: Detect,
 ) -> tuple[Card, dict[str, StoredNet]]:

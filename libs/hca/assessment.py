@@ -22,7 +22,7 @@ ALL_LEVELS = "all levels"
 class Assessment(BaseModel, frozen=True):
     overall: list[Figures]
     groups: list[Figures]
-    levels_off: list[Figures]
+    variants: list[Figures]
     specimens: dict[str, list[SpecimenRank]]
     chart: bytes = Field(exclude=True)
 
@@ -34,7 +34,7 @@ def assess(variants: Mapping[str, Sequence[Verdicts]], likely: float) -> Assessm
     return Assessment(
         overall=[figures(kind, slides, likely) for kind, slides in full.items()],
         groups=[each for kind, slides in full.items() for each in breakdown(kind, slides, likely)],
-        levels_off=[
+        variants=[
             figures(f"{kind}, {variant}", kinds[variant][kind], likely)
             for kind in full
             for variant in variants

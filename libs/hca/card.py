@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mucosa.libs import bundle
 from mucosa.libs.hca.context import ContextModel
@@ -45,10 +45,10 @@ class Figures(BaseModel, frozen=True):
     specimens_in_12_sets: Proportion
 
 
-class Card(BaseModel, frozen=True):
+class Card(bundle.BaseCard, frozen=True):
     task: Literal["hca"] = "hca"
     thresholds: Thresholds = Thresholds()
     context: ContextModel = ContextModel()
     trained_on: TrainedOn
     # From patients whom the scoring model had not seen.
-    held_out: list[Figures] = []
+    held_out: list[Figures] = Field([])

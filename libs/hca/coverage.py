@@ -9,7 +9,7 @@ from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.sweep import Sweep
 from mucosa.libs.hca.anatomy import SUBMUCOSA
 from mucosa.libs.hca.findings import Funnel, Survey
-from mucosa.libs.hca.pictures import layer_map
+from mucosa.libs.hca.pictures import layer_map, layer_overlay
 from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.slides.raster import Raster, dilate
@@ -39,6 +39,8 @@ def survey(
         problems=[blank_message(sweep.name)] if blank else problems,
         blank=blank,
         retry=bool(sweep.damage),
+        fingerprint=sweep.tasks.file.fingerprint,
+        size=tissue.slide_size,
         mpp=sweep.mpp,
         origin=sweep.origin,
         searched_mm2={name: grid.mm2(searched & layers.mask(name)) for name in layers.names},
@@ -56,5 +58,6 @@ def survey(
         preview=jpeg(tissue.preview),
         preview_mpp=grid.mpp * grid.box.width / tissue.preview.shape[1],
         layer_map=jpeg(layer_map(tissue.preview, layers, grid.values, unsearched)),
+        layer_overlay=layer_overlay(layers, unsearched),
         ruled_out=grid.like(layers.tissue.values & ~grid.values).png(),
     )

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 import shapely
 import simplejpeg
 
 from mucosa.libs.annotations import Shape, asap_text, geojson_text
-from mucosa.libs.files import file_name_for, write_whole
+from mucosa.libs.files import Location, file_name_for, write_whole
 from mucosa.libs.hca.findings import Survey
 from mucosa.libs.hca.pictures import candidate_picture
 from mucosa.libs.hca.specimen import SET_SIZE
@@ -39,12 +38,15 @@ def draw_candidates(file: SlideFile, survey: Survey, shown: pd.DataFrame) -> Map
     }
 
 
+def worth_viewing(ranked: pd.DataFrame, likely: float) -> pd.DataFrame:
+    best = ranked["rank_on_slide"] < BEST_FOR_VIEWERS
+    return ranked[best | (ranked["image"] > 0) | (ranked["score"] >= likely)]
+
+
 def write_for_viewers(
-    folder: Path, slide: str, survey: Survey, candidates: pd.DataFrame, likely: float
+    folder: Location, slide: str, survey: Survey, candidates: pd.DataFrame
 ) -> None:
     """Nothing is written for a slide without candidates: an empty file would read as a negative."""
-    notable = (candidates["rank_on_slide"] < BEST_FOR_VIEWERS) | (candidates["image"] > 0)
-    chosen = candidates[notable | (candidates["score"] >= likely)]
     shapes = [
         Shape(
             # Its own class, so that a candidate nobody has checked is never trained on as a cell.
@@ -53,7 +55,7 @@ def write_for_viewers(
             name=f"#{row['rank']} ({row['score']:.2f})",
             score=round(row["score"], 4),
         )
-        for row in chosen.to_dict("records")
+        for row in candidates.to_dict("records")
     ]
     if shapes:
         write_whole(folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin))

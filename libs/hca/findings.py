@@ -1,12 +1,12 @@
 """What the search found on one slide, and the file that keeps it between runs."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pandas as pd
 from pydantic import BaseModel
 
 from mucosa.libs.cells.record import load_record, save_record
+from mucosa.libs.files import Location
 from mucosa.libs.slides.sections import Section
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
@@ -34,6 +34,8 @@ class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     blank: bool = False
     # Another try may read what this one could not.
     retry: bool = False
+    fingerprint: str = ""
+    size: tuple[int, int] | None = None
     mpp: float = 1.0
     origin: tuple[int, int] = (0, 0)
     searched_mm2: dict[str, float] = {}  # by layer
@@ -44,7 +46,9 @@ class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     preview: bytes = b""  # JPEG
     preview_mpp: float = 1.0
     layer_map: bytes = b""  # JPEG
-    ruled_out: bytes = b""  # PNG, on the tissue mask's grid
+    # PNG, on the tissue mask's grid.
+    layer_overlay: bytes = b""
+    ruled_out: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,9 @@ class Findings:
     def retry(self) -> bool:
         return self.survey.retry
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Location) -> None:
         save_record(path, self.survey, self.candidates)
 
     @classmethod
-    def load(cls, path: Path) -> "Findings":
+    def load(cls, path: Location) -> "Findings":
         return cls(*load_record(path, Survey))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mucosa.libs.bundle import STARTER, Bundle
 from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import digest, file_name_for
+from mucosa.libs.files import Location, digest, file_name_for, locate
 from mucosa.libs.hca.anatomy import IMMATURE
 from mucosa.libs.hca.card import Card
 from mucosa.libs.nets.spec import NetSpec
@@ -35,7 +35,7 @@ class Model(Bundle[Card, NetSpec]):
 load_model = Model.load
 
 
-def fold_folder(bundle: Path, patient: str) -> Path:
+def fold_folder(bundle: Location, patient: str) -> Location:
     """Where a leave-one-out training keeps the model that has not seen this patient."""
     return bundle / "folds" / file_name_for(patient)
 
@@ -44,5 +44,5 @@ def unseen_by(model: Model, patient: str) -> str | None:
     """The source of `model`, or of one of its folds, that did not train on this patient."""
     if not model.card.trained_on.includes(patient):
         return model.source
-    fold = fold_folder(Path(model.source), patient)
+    fold = fold_folder(locate(model.source), patient)
     return str(fold) if model.source != STARTER and fold.is_dir() else None

@@ -49,3 +49,12 @@ def layer_map(preview: Rgb, layers: Layers, searchable: Mask, unsearched: Mask) 
         picture = tint(picture, layers.mask(name), colour, 0.3)
     picture = tint(picture, layers.tissue.values & ~searchable, INK, 0.45)
     return tint(picture, unsearched, UNSEARCHED_COLOUR, 0.85)
+
+
+def layer_overlay(layers: Layers, unsearched: Mask) -> bytes:
+    """A PNG to lay over the slide in a viewer."""
+    colours = [(*LAYER_COLOURS[name], 50) for name in layers.names]
+    # Glass is -1, which picks the last.
+    palette = np.array([*colours, (*UNSEARCHED_COLOUR, 200), (0, 0, 0, 0)], np.uint8)
+    kinds = np.where(unsearched, np.int8(len(colours)), layers.likeliest)
+    return cv2.imencode(".png", palette[:, [2, 1, 0, 3]][kinds])[1].tobytes()

@@ -10,12 +10,15 @@ from mucosa.libs.status import Status
 
 CERTAINLY_SEEN, PROBABLY_NOT_SEEN = 5, 2
 PAPER_DOUBT_FROM = 0.6
+Rules = Literal["safe", "paper"]
 
 
 class Outcome(StrEnum):
     PRESENT = "ganglion cells present"
     ABSENT = "ganglion cells absent"
     DOUBT = "doubt"
+    # Only a reader can say that the slides are not fit to conclude from.
+    UNFIT = "no conclusion"
 
 
 def decide(
@@ -24,7 +27,7 @@ def decide(
     card: Card,
     *,
     expert: bool,
-    rules: Literal["safe", "paper"] = "safe",
+    rules: Rules = "safe",
 ) -> Outcome:
     """`scores` has one entry for each set: 1 (surely none) to 5 (surely seen), or None."""
     if len(scores) != result.sets or not set(scores) <= {None, 1, 2, 3, 4, 5}:

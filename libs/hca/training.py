@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import torch
 
@@ -13,7 +12,7 @@ from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
 from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import digest
+from mucosa.libs.files import Location, digest
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
 from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
 from mucosa.libs.hca.card import Card, TrainedOn
@@ -27,7 +26,7 @@ from mucosa.libs.nets.spec import StoredNet
 from mucosa.libs.nets.start import starting_net
 
 # Searches slides with the bundle in a folder.
-Search = Callable[[Sequence[LabelledSlide], Path, SearchSettings], list[Findings]]
+Search = Callable[[Sequence[LabelledSlide], Location, SearchSettings], list[Findings]]
 
 VERIFIER_DECOYS_PER_TARGET = 10
 # Larger than a group of cells, so that few groups are parted.
@@ -38,7 +37,7 @@ def train_model(
     slides: Sequence[LabelledSlide],
     settings: TrainSettings,
     earlier: Model | None,
-    scratch: Path,
+    scratch: Location,
     fit: Fit,
     search: Search,
 ) -> tuple[Card, dict[str, StoredNet]]:

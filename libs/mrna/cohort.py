@@ -44,6 +44,16 @@ class Cohort:
     extras: Array
     gaps: list[list[str]]
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cohort"]) -> "Cohort":
+        return cls(
+            parts[0].layout,
+            [sample for part in parts for sample in part.samples],
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.extras for part in parts]),
+            [gaps for part in parts for gaps in part.gaps],
+        )
+
     def __len__(self) -> int:
         return len(self.samples)
 

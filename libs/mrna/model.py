@@ -2,17 +2,16 @@
 
 import dataclasses
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import Field
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.bundle import TrainedOn, read_card, write_bundle
+from mucosa.libs.bundle import BaseCard, read_card, write_bundle
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest, locate, write_whole
+from mucosa.libs.files import Location, digest, locate, write_whole
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.mrna.cohort import Layout
 from mucosa.libs.mrna.deciders import Forest, Linear
@@ -23,7 +22,7 @@ from mucosa.libs.mrna.settings import Recipe
 ARRAYS = "scorers.safetensors"
 
 
-class Card(BaseModel, frozen=True):
+class Card(BaseCard, frozen=True):
     task: Literal["mrna"] = "mrna"
     classes: tuple[str, ...]
     positive: str
@@ -33,8 +32,7 @@ class Card(BaseModel, frozen=True):
     reference: Reference
     # The first has every site.
     scorers: list[Fitted]
-    trained_on: TrainedOn
-    held_out: dict[str, TwoClassFigures] = {}
+    held_out: dict[str, TwoClassFigures] = Field({})
     checksum: str = ""
 
 
@@ -44,17 +42,17 @@ class ScoreModel:
     scorers: list[Scorer]
 
     @property
-    def about(self) -> dict[str, object]:
+    def about(self) -> dict[str, str]:
         card = self.card
         identity = digest(self._arrays(), card.layout, card.reference, card.scorers, card.recipe.qc)
-        return {"identity": identity, "cautions": card.trained_on.notes}
+        return {"identity": identity, "notice": card.trained_on.notice(card.trained_on.notes)}
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Location) -> None:
         write_whole(folder / ARRAYS, arrays := self._arrays())
         write_bundle(folder, self.card.model_copy(update={"checksum": digest(arrays)}), {})
 
     @classmethod
-    def load(cls, source: str | Path) -> "ScoreModel":
+    def load(cls, source: str | Location) -> "ScoreModel":
         folder = locate(source)
         card = read_card(folder, Card)
         content = (folder / ARRAYS).read_bytes() if (folder / ARRAYS).exists() else b""

@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
 from mucosa.libs.mrna.counts import read_counts
 from mucosa.libs.mrna.lane import Lane, read_probes
 from mucosa.libs.tables import read_number
@@ -41,17 +40,19 @@ def read_rcc(name: str, opener: Opener) -> Lane:
     return parse_rcc(name, content.decode("utf-8-sig", "replace"))
 
 
-def zip_members(path: Location) -> Iterator[tuple[str, Opener]]:
-    """Each opener works until the next is yielded."""
+def zip_members(
+    name: str, opener: Opener, most: int = MOST_IN_A_ZIP
+) -> Iterator[tuple[str, Opener]]:
+    """Each member's opener works until the next is yielded."""
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        with opener() as file, zipfile.ZipFile(file) as archive:
             members = [each for each in archive.infolist() if is_rcc(each.filename)]
-            if not 0 < len(members) <= MOST_IN_A_ZIP:
-                raise InputError(f"{path.name} must hold 1 to {MOST_IN_A_ZIP:,} RCC files")
+            if not 0 < len(members) <= most:
+                raise InputError(f"{name} must hold 1 to {most:,} RCC files")
             for member in members:
                 yield member.filename, functools.partial(archive.open, member)
     except zipfile.BadZipFile as error:
-        raise InputError(f"{path.name} is damaged or truncated ({error}); copy it again") from error
+        raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
 
 
 def parse_rcc(name: str, text: str) -> Lane:

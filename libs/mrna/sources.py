@@ -96,7 +96,7 @@ def read_source(data: str) -> Source:
     found = list(_lanes_in_folder(path) if path.is_dir() else _lanes_in_file(path, path.name))
     if not found:
         raise InputError(f"there are no RCC files in {path}; a count table must be named itself")
-    _require_each_once([name for name, _ in found], path.name)
+    require_each_once([name for name, _ in found], path.name)
     return Source(dict(found), {name: {} for name, _ in found})
 
 
@@ -122,7 +122,7 @@ def _read_manifest(path: Location) -> Source:
         places.append(f"{file}:{wanted}".removesuffix(":"))
     if not named:
         raise InputError(f"{path.name} has no rows")
-    _require_each_once(places, path.name)
+    require_each_once(places, path.name)
     return Source({name: lane for name, lane, _ in named}, {name: row for name, _, row in named})
 
 
@@ -140,7 +140,7 @@ def _pick(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
     return named[0]
 
 
-def _require_each_once(names: list[str], source: str) -> None:
+def require_each_once(names: list[str], source: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{source} has {repeated[0]} more than once")
 
@@ -157,18 +157,19 @@ def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
 
 def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:
     if is_rcc(path.name):
-        yield name, _attempt(name, lambda: path.open("rb"))
+        yield name, lane_or_cause(name, lambda: path.open("rb"))
     elif not path.exists():
         raise InputError(f"{name} does not exist")
     elif path.suffix.lower() == ".zip":
-        yield from ((member, _attempt(member, opener)) for member, opener in zip_members(path))
+        for member, opener in zip_members(name, lambda: path.open("rb")):
+            yield member, lane_or_cause(member, opener)
     elif path.suffix.lower() in tables.SUFFIXES:
         yield from ((lane.name, lane) for lane in read_count_table(path))
     else:
         raise InputError(f"{name} is no RCC file, zip, or table (CSV, TSV or xlsx)")
 
 
-def _attempt(name: str, opener: Opener) -> Lane | str:
+def lane_or_cause(name: str, opener: Opener) -> Lane | str:
     try:
         return read_rcc(name, opener)
     except InputError as error:

@@ -22,6 +22,7 @@ def predict(
         damage.extend(each for listed in found for each in listed)
         return np.stack(pictures)
 
+    slide.expect(boxes, net.spec.mpp)
     for pixels in one_ahead(read, _batches(boxes, net.batch_px)):
         logits = net(pixels)
         # NaN is below every threshold, so it would pass for empty tissue.

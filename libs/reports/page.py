@@ -4,6 +4,8 @@ import base64
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mucosa.libs.version import VERSION
+
 # Past this many specimens or slides, a report leaves out the pictures, so that it still opens.
 MOST_ILLUSTRATED = 60
 
@@ -29,4 +31,4 @@ _templates.filters["zip"] = zip
 
 
 def render(template: str, **values: object) -> str:
-    return _templates.get_template(f"{template}.html").render(values)
+    return _templates.get_template(f"{template}.html").render({"mucosa": VERSION, **values})

@@ -1,37 +1,28 @@
 """Lists the slides in a folder, each once, however many files it is made of."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mucosa.libs.errors import InputError
+from mucosa.libs.files import PICTURES_MARKER, Location
 from mucosa.libs.slides.formats import SUFFIXES, companion_folder
 
-# Marks a folder of pictures that a command made, which are no slides.
-PICTURES_MARKER = ".mucosa-pictures"
+
+def slides_in(folder: Location) -> Iterator[Location]:
+    """In depth. A folder that cannot be listed is an error."""
+    inside: list[Location] = sorted(folder.iterdir(), key=str)
+    visible = [each for each in inside if not each.name.startswith(".")]
+    slides = [each for each in visible if each.suffix.lower() in SUFFIXES and not each.is_dir()]
+    yield from {_series(slide): slide for slide in slides}.values()
+    taken = {*slides, *map(companion_folder, slides)}
+    for each in visible:
+        if each not in taken and each.is_dir() and not (each / PICTURES_MARKER).exists():
+            yield from slides_in(each)
 
 
-def slides_in(folder: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be listed ({error.strerror})")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if PICTURES_MARKER in names and Path(parent) != folder:
-            folders.clear()
-            continue
-        files = [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-        slides = [file for file in files if file.suffix.lower() in SUFFIXES]
-        companions = {companion_folder(slide) for slide in slides}
-        folders[:] = sorted(
-            name for name in folders if Path(parent, name) not in companions and name[0] != "."
-        )
-        yield from {_series(slide): slide for slide in slides}.values()
-
-
-def _series(slide: Path) -> str:
+def _series(slide: Location) -> str:
     """The files of a DICOM series are one slide, which any of them opens."""
-    if slide.suffix.lower() == ".dcm":
+    if slide.suffix.lower() == ".dcm" and isinstance(slide, Path):
         import pydicom
 
         # A broken file stands alone, and is reported when it is opened.

@@ -1,6 +1,6 @@
 """What every file format comes down to: levels, each a grid of tiles that decode one by one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from mucosa.libs.arrays import Rgb
@@ -23,6 +23,8 @@ class Level:
     decode: Callable[[int, int, int], Rgb | None]
     # JPEG decodes faster at 1/2, 1/4 or 1/8 of its size.
     shrinks: tuple[int, ...] = (1,)
+    # Where each read is a round trip: gets the tiles at these (column, row) in few of them.
+    fetch: Callable[[Iterable[tuple[int, int]]], None] | None = None
 
 
 @dataclass(frozen=True)

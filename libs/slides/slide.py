@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mucosa.libs.arrays import Rgb
@@ -81,14 +82,23 @@ class Slide:
 
     def reduced(self, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
         """Like `salvage`, for a `box` whose pixels are each `downsample` of the file's wide."""
-        limit = max(1.0, downsample * LEVEL_TOLERANCE)
         # A finer level can stand in for a damaged one.
-        for grids in reversed(self._grids):
-            if fine_enough := [grid for grid in grids if grid.downsample <= limit]:
-                pixels, damage = resample(fine_enough[-1], box, downsample)
-                if not damage:
-                    break
+        for grid in self._fine_enough(downsample):
+            pixels, damage = resample(grid, box, downsample)
+            if not damage:
+                break
         return self._to_srgb(pixels) if self._to_srgb else pixels, damage
+
+    def expect(self, boxes: Iterable[Box], mpp: float) -> None:
+        """Says what will be read next, so that a remote file's tiles come in few requests."""
+        grid = next(self._fine_enough(mpp / self.mpp))
+        grid.fetch(box.scaled(mpp / self.mpp / grid.downsample) for box in boxes)
+
+    def _fine_enough(self, downsample: float) -> Iterator[TileGrid]:
+        """The coarsest view of each level that will do, from the coarsest level on."""
+        limit = max(1.0, downsample * LEVEL_TOLERANCE)
+        for grids in reversed(self._grids):
+            yield from [grid for grid in grids if grid.downsample <= limit][-1:]
 
 
 _recently_opened = functools.lru_cache(maxsize=192)(Slide)

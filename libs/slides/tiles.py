@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -48,11 +48,18 @@ class TileGrid:
         # Rounded down: a last part-pixel would be mixed with the padding of its tile.
         return Box(0, 0, self.level.width // self.shrink, self.level.height // self.shrink)
 
+    def fetch(self, boxes: Iterable[Box]) -> None:
+        if self.level.fetch:
+            cells = {cell for box in boxes for cell in self._cells(box)}
+            with _cache_lock:
+                needed = [cell for cell in cells if (self.key, self.shrink, cell) not in _cache]
+            self.level.fetch((cell.x // cell.width, cell.y // cell.height) for cell in needed)
+
     def assemble(self, box: Box) -> tuple[Rgb, list[Damage]]:
         """Pixels beyond the level, and those of damaged tiles, are white."""
         canvas = np.full((box.height, box.width, 3), 255, np.uint8)
-        size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
-        cells = list(box.overlap(self.bounds).cells(*size))
+        cells = self._cells(box)
+        self.fetch([box])
 
         def paste(share: list[Box]) -> list[Damage]:
             damage = []
@@ -73,6 +80,10 @@ class TileGrid:
             return canvas, paste(cells)
         shares = _decoders(self.threads).map(paste, [cells[i::threads] for i in range(threads)])
         return canvas, [damage for share in shares for damage in share]
+
+    def _cells(self, box: Box) -> list[Box]:
+        size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
+        return list(box.overlap(self.bounds).cells(*size))
 
     def _tile(self, cell: Box, stored: Box) -> Rgb | None:
         key = self.key, self.shrink, cell

@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from mucosa.conf.schema import CellTraining
 from mucosa.libs.bundle import Bundle
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest, locate
+from mucosa.libs.files import Location, digest, locate
 from mucosa.libs.nets.lesson import Fit, Lesson
 from mucosa.libs.nets.schedule import Training
 from mucosa.libs.nets.spec import NetSpec
@@ -37,7 +36,7 @@ def stages(
     settings: type[Training],
     earlier: Model | None,
     keeper: Keeper,
-) -> tuple[Path, Fit]:
+) -> tuple[Location, Fit]:
     """A folder that only this very training uses, and a way to fit nets that resumes from it."""
     # Ray Train is slow to import, and a mistake in the manifest should not have to wait for it.
     from mucosa.ray_jobs.runtime.train_loop import Course

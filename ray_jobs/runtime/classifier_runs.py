@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import cast
 
 import torch
@@ -18,7 +17,7 @@ from mucosa.libs.eoe.reading import Reading
 from mucosa.libs.eoe.scored import Scored
 from mucosa.libs.eoe.settings import Recipe, Strategy
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest
+from mucosa.libs.files import Location, digest
 from mucosa.libs.manifest import Entry
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.picture import PictureNet
@@ -45,7 +44,7 @@ class Trained:
     card: Card
     # The split's test images.
     scored: list[Scored]
-    logs: Path | None = None
+    logs: Location | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class School:
     classes: tuple[str, str]
     strategy: Strategy
     layouts: Mapping[Entry, Patches]
-    earlier_tiles: Path | None = None
+    earlier_tiles: Location | None = None
     # Images that could not be trained on after all.
     problems: list[str] = field(default_factory=list)
 
@@ -109,7 +108,7 @@ class School:
         )
         self.problems.extend(problems)
 
-        def lead(index: int) -> tuple[Card, Path]:
+        def lead(index: int) -> tuple[Card, Location]:
             run, train = runs[index], self._usable(runs[index], set(tiled))
             watching = watch_split(train, self.recipe)
             patches = [

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from mucosa.conf.schema import Job
-from mucosa.libs.errors import InputError
+from mucosa.libs.errors import InputError, explain, is_storage_failure
 from mucosa.ray_jobs.runtime.config import help_text, load_config
 
 ALL_DONE, SOME_FAILED, NOT_STARTED, INTERRUPTED = 0, 1, 2, 130
@@ -25,7 +25,10 @@ def execute(schema: type[Config], run: Callable[[Config], int], arguments: Seque
     except KeyboardInterrupt:
         print("mucosa: stopped; the same command resumes", file=sys.stderr)
         return INTERRUPTED
-    except Exception:
+    except Exception as error:
         # Python's own status would be 1, which here promises results for the other inputs.
-        traceback.print_exc()
+        if is_storage_failure(error):
+            print(f"mucosa: {explain(error, 'the storage')}", file=sys.stderr)
+        else:
+            traceback.print_exc()
     return NOT_STARTED

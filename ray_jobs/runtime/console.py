@@ -22,6 +22,7 @@ class Progress:
 
     def __init__(self) -> None:
         self._parts_done = 0
+        self.state: dict[str, object] = {}
         self._refresh: Callable[[], None] = lambda: None
 
     def watch(self, parts: Sequence[Future[Any]]) -> None:
@@ -51,10 +52,14 @@ class Progress:
             nonlocal logged_at
             parts = f"{self._parts_done:,} parts done"
             bar.update(task, description=parts)
+            done = int(bar.tasks[0].completed)
+            self.state = {"stage": title, "done": done, "of": total, "parts": self._parts_done}
             if bar.disable and time.monotonic() - logged_at > LOG_EVERY_S:
                 logged_at = time.monotonic()
-                say(f"{title}: {bar.tasks[0].completed:.0f} of {total}, {parts}")
+                say(f"{title}: {done} of {total}, {parts}")
 
         self._parts_done, self._refresh = 0, refresh
         with bar:
+            refresh()
             yield lambda: bar.advance(task)
+            refresh()

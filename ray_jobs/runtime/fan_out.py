@@ -9,11 +9,15 @@ from pathlib import Path
 import cv2
 
 from mucosa.conf.schema import Compute
+from mucosa.libs.bundle import STARTER
 from mucosa.libs.errors import InputError
+from mucosa.libs.files import locate
 from mucosa.libs.manifest import Entry
 from mucosa.libs.parallel import Item, Result
-from mucosa.ray_jobs.runtime.cluster import cluster_at_hand, ray_cluster
+from mucosa.ray_jobs.runtime.cluster import cluster_at_hand, ray_cluster, started_here
 from mucosa.ray_jobs.runtime.console import Progress
+from mucosa.ray_jobs.runtime.output import Output
+from mucosa.ray_jobs.runtime.reach import require_visible
 
 MOST_ITEMS_AT_ONCE = 512
 
@@ -94,6 +98,9 @@ class Workers:
         return "cpu"
 
 
+StartWorkers = Callable[[Output, Sequence[Entry]], contextlib.AbstractContextManager[Workers]]
+
+
 def run_part(work: Callable[[Item], Result], item: Item) -> Result:
     # Parts already fill the cores.
     cv2.setNumThreads(1)
@@ -102,21 +109,41 @@ def run_part(work: Callable[[Item], Result], item: Item) -> Result:
 
 @contextlib.contextmanager
 def start_workers(
-    compute: Compute, entries: Sequence[Entry], *, need_ray: bool = False
+    output: Output, entries: Sequence[Entry], *, need_ray: bool = False
 ) -> Iterator[Workers]:
-    least_mb = compute.ray_from_mb
-    wants_ray = least_mb is not None and (cluster_at_hand() or _megabytes(entries) >= least_mb)
-    if need_ray or wants_ray:
+    """For a job on slides."""
+    config, least_mb = output.config, output.config.compute.ray_from_mb
+    # On Ray, a file that crashes its reader takes only a worker with it.
+    wants_ray = least_mb is not None and (
+        cluster_at_hand() or output.crashed or _hold_megabytes(entries, least_mb)
+    )
+    with open_workers(config.compute, on_ray=need_ray or wants_ray) as workers:
+        if workers.kind == "ray" and not started_here():
+            one_per_folder = {entry.path.parent: entry.path for entry in entries}
+            models = (getattr(config, key, None) for key in ("model", "before"))
+            bundles = [locate(each) / "model.json" for each in models if each and each != STARTER]
+            require_visible([output.folder / "config.yaml", *bundles, *one_per_folder.values()])
+        yield workers
+
+
+@contextlib.contextmanager
+def open_workers(compute: Compute, *, on_ray: bool) -> Iterator[Workers]:
+    if on_ray:
         with ray_cluster(compute.cpus):
             from mucosa.ray_jobs.runtime.ray_workers import RayWorkers
 
-            with contextlib.closing(RayWorkers(compute)) as on_ray:
-                yield on_ray
+            with contextlib.closing(RayWorkers(compute)) as workers:
+                yield workers
     else:
         with contextlib.closing(Workers(compute)) as threads:
             yield threads
 
 
-def _megabytes(entries: Sequence[Entry]) -> float:
-    local = (entry.path for entry in entries if isinstance(entry.path, Path))
-    return sum(path.stat().st_size for path in local if os.access(path, os.R_OK)) / 1e6
+def _hold_megabytes(entries: Sequence[Entry], least: float) -> bool:
+    total = 0
+    for entry in entries:
+        with contextlib.suppress(Exception):  # that slide's own fault, and reported as such
+            total += entry.path.stat().st_size
+        if total >= least * 1e6:
+            return True
+    return False

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from mucosa.conf.schema import Compute
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.parallel import Spread
-from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.cluster import cluster_at_hand
+from mucosa.ray_jobs.runtime.fan_out import open_workers
 
 # Fewer lanes are cross-validated before Ray's workers could have made up for their start.
 RAY_FROM_LANES = 1500
@@ -14,7 +15,8 @@ RAY_FROM_LANES = 1500
 
 @contextmanager
 def spread_for(source: Source, compute: Compute) -> Iterator[Spread]:
-    is_large = len(source.lanes) >= RAY_FROM_LANES and compute.ray_from_mb is not None
+    is_large = len(source.lanes) >= RAY_FROM_LANES or compute.ray_from_mb == 0
+    wants_ray = compute.ray_from_mb is not None and (is_large or cluster_at_hand())
     on_cpus = compute.model_copy(update={"device": "cpu"})
-    with start_workers(on_cpus, (), need_ray=is_large) as workers:
+    with open_workers(on_cpus, on_ray=wants_ray) as workers:
         yield workers.spread

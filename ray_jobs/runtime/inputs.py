@@ -1,6 +1,7 @@
 """The slides of a job, and their labels, with what is wrong with each."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from mucosa.conf.schema import AnnotatedJob
@@ -27,7 +28,10 @@ def state_of(entries: Sequence[Entry]) -> str:
     def files(entry: Entry) -> object:
         return entry.file(None), entry.annotations and fingerprint(entry.annotations)
 
-    return digest(entries, *(attempt(entry, partial(files, entry)) for entry in entries))
+    # In an object store, each file costs a round trip.
+    with ThreadPoolExecutor(16) as threads:
+        states = threads.map(lambda entry: attempt(entry, partial(files, entry)), entries)
+        return digest(entries, *states)
 
 
 def other_stains(entries: Sequence[Entry]) -> list[str]:

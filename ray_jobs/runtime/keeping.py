@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, Protocol, Self, TypeVar
 
-from mucosa.libs.files import digest
+from mucosa.libs.files import Location, digest
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.version import VERSION
@@ -22,9 +21,9 @@ class Keepable(Protocol):
     def failed(cls, problem: str) -> Self: ...
 
     @classmethod
-    def load(cls, path: Path) -> Self: ...
+    def load(cls, path: Location) -> Self: ...
 
-    def save(self, path: Path) -> None: ...
+    def save(self, path: Location) -> None: ...
 
 
 Outcome = TypeVar("Outcome", bound=Keepable)
@@ -35,7 +34,7 @@ class Kept(Generic[Outcome]):
     """Results wait on the disk, so that the driver's memory does not grow with the job."""
 
     kind: type[Outcome]
-    path: Path
+    path: Location
     reused: bool
 
     def load(self) -> Outcome:
@@ -45,7 +44,7 @@ class Kept(Generic[Outcome]):
 @dataclass(frozen=True)
 class Keeper:
     workers: Workers
-    work: Path
+    work: Location
     fallback_mpp: float | None
 
     def once_each(

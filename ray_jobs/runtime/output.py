@@ -1,24 +1,23 @@
 """An `out=` folder: one run at a time, whole files only, and no earlier result overwritten."""
 
 import json
-import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import yaml
-from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from mucosa.conf.schema import Job
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest, locate, write_whole
+from mucosa.libs.files import PICTURES_MARKER, Location, digest, locate, move, remove, write_whole
 from mucosa.libs.reports.page import render
 from mucosa.libs.version import VERSION
 from mucosa.ray_jobs.runtime.config import job_name
 from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.lock import only_writer
+from mucosa.ray_jobs.runtime.reach import require_lasting
 
 FORMAT_VERSION = 1
 # The summary is first to go and last to come: a folder that has one holds a finished run.
@@ -27,13 +26,20 @@ ALWAYS = ("summary.json", "report.html", "config.yaml")
 
 @dataclass(frozen=True)
 class Output:
-    folder: Path
+    folder: Location
     config: Job
+    # The last run here ended without a word: it was killed, or a file crashed its process.
+    crashed: bool
 
     @property
-    def work(self) -> Path:
+    def work(self) -> Location:
         """Finished pieces, under keys made from all that went into them."""
         return self.folder / ".work"
+
+    def make_picture_folders(self, *names: str) -> None:
+        """Marked, so that no later command takes their pictures for slides."""
+        for name in names:
+            write_whole(self.folder / name / PICTURES_MARKER, "")
 
     def finish(self, summary: Mapping[str, object], **for_report: object) -> None:
         name = job_name(type(self.config))
@@ -47,26 +53,19 @@ class Output:
 def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator[Output]:
     """`results` names what the job writes. `inputs` changes whenever they could."""
     folder = locate(config.out)
-    if not isinstance(folder, Path):
-        raise InputError("out= must be a folder on a disk, not a URL")
-    if "runtime_resources" in folder.parts:
-        raise InputError(f"out={config.out} would vanish with the job's folder; give a full path")
-    output = Output(folder, config)
-    output.work.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(output.work / "lock").acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(
-            f"another run is writing to {folder}; wait, or choose another out="
-        ) from error
-    with lock:
+    require_lasting(folder)
+    with only_writer(folder):
+        running = folder / ".work" / "running"
+        output = Output(folder, config, crashed=running.exists())
         settings = config.model_dump(mode="json", exclude={"compute", "out"})
         _make_room(output, [*ALWAYS, *results], digest(VERSION, settings, inputs))
-        write_whole(
-            folder / "config.yaml",
-            yaml.safe_dump(config.model_dump(mode="json"), allow_unicode=True),
-        )
-        yield output
+        saved = yaml.safe_dump(config.model_dump(mode="json"), allow_unicode=True)
+        write_whole(folder / "config.yaml", saved)
+        write_whole(running, "")
+        try:
+            yield output
+        finally:
+            running.unlink(missing_ok=True)
 
 
 def _make_room(output: Output, names: list[str], key: str) -> None:
@@ -78,11 +77,10 @@ def _make_room(output: Output, names: list[str], key: str) -> None:
     old = [folder / name for name in last["names"] if (folder / name).exists()]
     if last["key"] != key and any(path.name != "config.yaml" for path in old):
         kept = folder / "earlier" / f"{time.strftime('%Y%m%d-%H%M%S')}-{last['key'][:8]}"
-        kept.mkdir(parents=True, exist_ok=True)
         for path in old:
-            path.rename(kept / path.name)
+            move(path, kept / path.name)
         say(f"The earlier results in {folder} were moved to {kept}")
     else:
         for path in old:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            remove(path)
     write_whole(record, json.dumps({"key": key, "names": names}))

@@ -1,11 +1,11 @@
 """Cuts images into Parquet shards, through Ray Data where there is a cluster."""
 
+import contextlib
 import functools
 import logging
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.reading import no_tissue_message
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.eoe.tiles import SHARD_SIDE_PX, Shard
+from mucosa.libs.files import Location, locate
 from mucosa.libs.manifest import Entry
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.fan_out import Workers, run_part
@@ -30,7 +31,7 @@ BLOCKS_PER_WORKER, BLOCK_BYTES = 16, 8 << 20
 @dataclass(frozen=True)
 class Tiled:
     patches: Patches
-    shards: list[Path]
+    shards: list[Location]
 
 
 def lay_out_all(
@@ -51,10 +52,13 @@ def lay_out_all(
 
 
 def write_tiles(
-    layouts: Mapping[Entry, Patches], folder: Path, workers: Workers, earlier: Path | None = None
+    layouts: Mapping[Entry, Patches],
+    folder: Location,
+    workers: Workers,
+    earlier: Location | None = None,
 ) -> tuple[dict[Entry, Tiled], list[str]]:
     """Shards already in `folder`, or in `earlier`, are not made again."""
-    paths: dict[Entry, list[Path]] = {entry: [] for entry in layouts}
+    paths: dict[Entry, list[Location]] = {entry: [] for entry in layouts}
     missing = []
     for entry, patches in layouts.items():
         for shard in (Shard(entry, part) for part in patches.parts(SHARD_SIDE_PX)):
@@ -67,9 +71,14 @@ def write_tiles(
     if missing:
         say(f"Cutting {sum(len(shard.patches) for shard in missing):,} tiles")
     if workers.kind == "ray" and missing:
-        outcomes = _write_with_ray_data(missing, folder, workers.width)
-    else:
-        outcomes = workers.spread(functools.partial(_write, folder), missing)
+        _write_with_ray_data(missing, folder, workers.width)
+        missing = [shard for shard in missing if not (folder / shard.name).exists()]
+
+    def lead(shard: Shard) -> str | None:
+        write = functools.partial(Shard.write, folder=folder)
+        return attempt(shard.entry, lambda: workers.spread(write, [shard])[0])
+
+    outcomes = workers.each("Cutting tiles", lead, missing)
     failed = {shard.entry: text for shard, text in zip(missing, outcomes, strict=True) if text}
     for problem in failed.values():
         say(problem)
@@ -77,13 +86,13 @@ def write_tiles(
     return tiled, list(failed.values())
 
 
-def tile_table(shards: Sequence[Path], trainers: int) -> "ray.data.Dataset":
+def tile_table(shards: Sequence[Location], trainers: int) -> "ray.data.Dataset":
     """Images and labels, streamed in another order on each pass."""
     import ray.data
 
-    def read(batch: dict[str, Any]) -> Iterator[pa.Table]:
-        tables = (parquet.ParquetFile(each).read(["image", "label"]) for each in batch["shard"])
-        yield pa.concat_tables(tables)
+    def read(batch: Any) -> Iterator[pa.Table]:
+        files = (pa.BufferReader(locate(each).read_bytes()) for each in batch["shard"])
+        yield pa.concat_tables(parquet.ParquetFile(each).read(["image", "label"]) for each in files)
 
     _quiet_ray_data()
     # Sorted by their digests, which mixes the classes.
@@ -104,20 +113,19 @@ def _quiet_ray_data() -> None:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
 
 
-def _write(folder: Path, shard: Shard) -> str:
-    """The problem, if there is one."""
-    return attempt(shard.entry, lambda: shard.write(folder)) or ""
-
-
-def _write_with_ray_data(shards: list[Shard], folder: Path, width: int) -> list[str]:
+def _write_with_ray_data(shards: list[Shard], folder: Location, width: int) -> None:
+    """All that it can. What is left is then tried shard by shard, which finds the one at fault."""
     import ray.data
 
     def write(row: dict[str, Any]) -> dict[str, Any]:
-        problem = run_part(functools.partial(_write, folder), pickle.loads(row["shard"]))
-        return {"index": row["index"], "problem": problem}
+        with contextlib.suppress(Exception):
+            run_part(functools.partial(Shard.write, folder=folder), pickle.loads(row["shard"]))
+        return {"tried": True}
 
     _quiet_ray_data()
-    rows = [{"index": index, "shard": pickle.dumps(shard)} for index, shard in enumerate(shards)]
+    rows = [{"shard": pickle.dumps(shard)} for shard in shards]
     blocks = min(len(rows), max(BLOCKS_PER_WORKER * width, len(rows) // 16))
-    done = ray.data.from_items(rows, override_num_blocks=blocks).map(write).take_all()
-    return [row["problem"] for row in sorted(done, key=lambda row: row["index"])]
+    listed = ray.data.from_items(rows, override_num_blocks=blocks)
+    # By default, a file that crashes its worker would be tried forever, or else stop the rest.
+    listed.context.max_errored_blocks = -1
+    listed.map(write, max_retries=1).materialize()

@@ -15,7 +15,7 @@ import torch
 from tensorboardX import SummaryWriter
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.files import replacing, write_whole
+from mucosa.libs.files import Location, link_or_copy, replacing, write_whole
 from mucosa.libs.nets.lesson import Lesson, Round
 from mucosa.libs.nets.practice import make_optimizer, practise, start_round
 
@@ -25,7 +25,7 @@ PROGRESS, TRAINED = "progress.txt", "trained.pt"
 @dataclass(frozen=True)
 class Course:
     lessons: Mapping[str, Lesson]
-    folder: Path
+    folder: Location
     seed: int
     # For each table that is shuffled, how many of its rows a worker mixes at a time.
     shuffle_rows: Mapping[str, int] = field(default_factory=dict)
@@ -101,9 +101,12 @@ def _watch(lesson: Lesson, turn: Round) -> float | None:
     return float(totals[0] / totals[1])
 
 
-def _log(folder: Path, name: str, done: int, rounds: int, losses: Mapping[str, float]) -> None:
-    with SummaryWriter(str(folder / "tensorboard")) as board:
-        for kind, value in losses.items():
-            board.add_scalar(f"{name}/{kind.replace(' ', '_')}", value, done)
+def _log(folder: Location, name: str, done: int, rounds: int, losses: Mapping[str, float]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        with SummaryWriter(scratch, filename_suffix=f".{name}.{done}") as board:
+            for kind, value in losses.items():
+                board.add_scalar(f"{name}/{kind.replace(' ', '_')}", value, done)
+        for events in Path(scratch).iterdir():
+            link_or_copy(events, folder / "tensorboard" / events.name)
     figures = ", ".join(f"{kind} {value:.3f}" for kind, value in losses.items())
     write_whole(folder / PROGRESS, f"  {name}: round {done} of {rounds}, {figures}")

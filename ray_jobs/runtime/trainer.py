@@ -1,5 +1,7 @@
 """Starts the one Train loop on the cluster, and takes its weights back."""
 
+import contextlib
+import io
 import logging
 import threading
 from collections.abc import Mapping
@@ -10,8 +12,11 @@ import ray.data
 import ray.train
 import ray.train.torch
 import torch
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+from upath import UPath
 
 from mucosa.libs.errors import InputError, explain
+from mucosa.libs.files import Location
 from mucosa.ray_jobs.runtime.cluster import started_here
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.fan_out import Workers
@@ -29,7 +34,8 @@ def fit(
     """Trains each net in place. Ray resumes what it finds in the course's folder: key that well."""
     if not (course.folder / TRAINED).exists():
         _run_trainer(course, scaling, dict(tables or {}))
-    for name, state in torch.load(course.folder / TRAINED, "cpu", weights_only=True).items():
+    trained = io.BytesIO((course.folder / TRAINED).read_bytes())
+    for name, state in torch.load(trained, "cpu", weights_only=True).items():
         course.lessons[name].net.load_state_dict(state)
 
 
@@ -64,6 +70,7 @@ def _run_trainer(
     course: Course, scaling: ray.train.ScalingConfig, tables: dict[str, ray.data.Dataset]
 ) -> None:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
+    folder = course.folder
     trainer = ray.train.torch.TorchTrainer(
         train,
         train_loop_config={"course": ray.put(course)},
@@ -71,8 +78,12 @@ def _run_trainer(
         datasets={**tables},
         run_config=ray.train.RunConfig(
             name="checkpoints",
-            storage_path=str(course.folder),
-            failure_config=ray.train.FailureConfig(max_failures=2),
+            storage_path=UPath(folder).path,
+            # Ray's own way to a URL would take other settings and credentials than all the rest.
+            storage_filesystem=None
+            if isinstance(folder, Path)
+            else PyFileSystem(FSSpecHandler(folder.fs)),
+            failure_config=ray.train.FailureConfig(max_failures=5),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
         ),
     )
@@ -87,10 +98,11 @@ def _run_trainer(
         finished.set()
 
 
-def _relay(progress: Path, finished: threading.Event) -> None:
+def _relay(progress: Location, finished: threading.Event) -> None:
     """Workers' own output is mostly Ray's, so the first worker leaves a line in a file."""
     progress.unlink(missing_ok=True)
     said = ""
     while not finished.wait(0.5):
-        if progress.exists() and (line := progress.read_text()) != said:
-            say(said := line)
+        with contextlib.suppress(Exception):  # it is not there yet, or its storage is away
+            if (line := progress.read_text()) != said:
+                say(said := line)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from benchmarks.stains import recoloured, stain_of
+from benchmarks.stains import by_colour_statistics, stain_of
 from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances
 from mucosa.libs.eos.anatomy import EPITHELIUM
@@ -72,7 +72,7 @@ def test_the_starter_follows_the_cells_when_the_stains_are_swapped(real_data, tm
         for stain in stains:
             write_slide(
                 path := tmp_path / f"{name}-{stain}.tif",
-                recoloured(pixels, stains[name], stains[stain]),
+                by_colour_statistics(pixels, stains[name], stains[stain]),
                 0.5,
             )
             found[name, stain] = detect(SlideFile(path), EosModel.load())

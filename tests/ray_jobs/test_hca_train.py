@@ -24,7 +24,7 @@ def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model
 def test_evaluation_switches_each_level_off(demo):
     summary = summary_of(demo / "hca-evaluate")
     assert summary["seen_in_training"] == []
-    assert len(summary["assessment"]["levels_off"]) == 4
+    assert len(summary["assessment"]["variants"]) == 4
     ranks = [each["first_true_rank"] for each in summary["assessment"]["specimens"]["slides"]]
     assert ranks == [1, None]
 

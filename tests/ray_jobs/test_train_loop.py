@@ -14,7 +14,7 @@ from mucosa.libs.manifest import read_entries
 from mucosa.libs.nets.lesson import Round
 from mucosa.libs.nets.picture import PictureNet
 from mucosa.libs.nets.spec import PictureSpec
-from mucosa.ray_jobs.runtime.fan_out import start_workers
+from mucosa.ray_jobs.runtime.fan_out import open_workers
 from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
 from mucosa.ray_jobs.runtime.train_loop import Course
 from mucosa.ray_jobs.runtime.trainer import fit, scaling_for
@@ -54,7 +54,7 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
     recipe = Recipe(preset="default", epochs=9, batch_size=8, patience=0)
     lesson = Watched(PictureNet(SPEC), recipe, (13, 12), 2, watched=True)
     compute = Compute(ray_from_mb=0, cpus=2, device="cpu", train_workers=2)
-    with start_workers(compute, entries) as workers:
+    with open_workers(compute, on_ray=True) as workers:
         tiled, _ = write_tiles(layouts, tmp_path / "tiles", workers)
         shards = [path for each in tiled.values() for path in each.shards]
         tables = {TRAIN: tile_table(shards, 2), WATCH: tile_table(shards, 2).limit(3)}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mucosa.libs.errors import InputError
+from mucosa.libs.errors import InputError, explain, is_storage_failure
 from mucosa.libs.files import Location, digest, fingerprint
 from mucosa.libs.slides.pyramid import LARGEST_TILE_PX, Pyramid
 
@@ -22,6 +22,8 @@ def open_pyramid(path: Location) -> Pyramid:
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist") from error
     except Exception as error:  # parsers raise anything at all on a broken header
+        if is_storage_failure(error) and not isinstance(path, Path):
+            raise InputError(explain(error, f"reading {path.name}")) from error
         raise InputError(f"{path.name} is damaged, truncated or no slide ({error})") from error
     if any(level.tile_width * level.tile_height > LARGEST_TILE_PX for level in pyramid.levels):
         raise InputError(
@@ -60,11 +62,14 @@ def companion_folder(path: Location) -> Location | None:
     return None if ending is None else path.with_name(path.stem + ending)
 
 
-def slide_fingerprint(path: Location) -> str:
-    """Covers the slide's other files too, where they are on a local disk."""
-    others: list[Path] = []
+def files_of(path: Location) -> list[Location]:
+    """With the slide's other files, where they are on a local disk."""
     if isinstance(folder := companion_folder(path), Path):
-        others = sorted(folder.rglob("*"))
-    elif isinstance(path, Path) and path.suffix.lower() in {".dcm", ".vms", ".vmu"}:
-        others = sorted(each for each in path.parent.iterdir() if each.is_file())
-    return digest(*map(fingerprint, [path, *others]))
+        return [path, *sorted(folder.rglob("*"))]
+    if isinstance(path, Path) and path.suffix.lower() in {".dcm", ".vms", ".vmu"}:
+        return [path, *sorted(each for each in path.parent.iterdir() if each.is_file())]
+    return [path]
+
+
+def slide_fingerprint(path: Location) -> str:
+    return digest(*map(fingerprint, files_of(path)))

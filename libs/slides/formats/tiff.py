@@ -2,6 +2,7 @@
 
 import struct
 import weakref
+from pathlib import Path
 
 import tifffile
 import tiffslide
@@ -12,6 +13,7 @@ from mucosa.libs.files import Location
 from mucosa.libs.slides.formats.tiff_scale import downsamples, stated_mpp
 from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
 from mucosa.libs.slides.pyramid import Pyramid
+from mucosa.libs.slides.ranges import Ranges
 
 SIDE_PICTURES = ("label", "macro", "thumbnail", "overview")
 COLOUR = {PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE}
@@ -21,8 +23,10 @@ tifffile.logger().disabled = True
 
 
 def open_tiff(path: Location) -> Pyramid:
-    file = path.open("rb")
-    slide = tiffslide.TiffSlide(file)  # type: ignore[arg-type]
+    ranges = None if isinstance(path, Path) else Ranges(path)
+    file = ranges.open_for_headers() if ranges else path.open("rb")
+    # OME metadata can name any other file, which would then be read in this one's place.
+    slide = tiffslide.TiffSlide(file, tifffile_options={"_multifile": False})  # type: ignore[arg-type]
     tiff = slide.ts_tifffile
     weakref.finalize(slide, file.close)
     tiff.filehandle.set_lock(True)
@@ -39,7 +43,7 @@ def open_tiff(path: Location) -> Pyramid:
     image = _only_image(tiff, path.name)
     _require_colour(image, path.name)
     levels = [
-        TiffTiles(slide, level, omits_glass=tiff.is_philips).level(downsample)
+        TiffTiles(slide, level, ranges, omits_glass=tiff.is_philips).level(downsample)
         for level, downsample in zip(image.levels, downsamples(tiff, image), strict=True)
     ]
     kind = {"svs": "Aperio", "philips": "Philips TIFF", "ome": "OME-TIFF"}.get(image.kind, "TIFF")

@@ -1,5 +1,7 @@
 """Decodes the tiles, or strips, of one TIFF level straight from the file."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffFrame, TiffPage, TiffPageSeries
 from tiffslide import TiffSlide
@@ -8,14 +10,17 @@ from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.slides import codecs
 from mucosa.libs.slides.colour import to_rgb
 from mucosa.libs.slides.pyramid import DamageError, Level
+from mucosa.libs.slides.ranges import Ranges
 
 APERIO_JPEG2000 = {COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB}
 WITH_END_MARKER = {COMPRESSION.JPEG, COMPRESSION.JPEG2000, *APERIO_JPEG2000}
 
 
 class TiffTiles:
-    def __init__(self, slide: TiffSlide, series: TiffPageSeries, *, omits_glass: bool) -> None:
-        self._slide = slide
+    def __init__(
+        self, slide: TiffSlide, series: TiffPageSeries, ranges: Ranges | None, *, omits_glass: bool
+    ) -> None:
+        self._slide, self._ranges = slide, ranges
         self._omits_glass = omits_glass
         self._page = page = series.keyframe
         # tifffile trims a Philips level's size; its tiles are laid out by the stored one.
@@ -36,7 +41,19 @@ class TiffTiles:
     def level(self, downsample: float) -> Level:
         tile = self._tile_width, self._tile_height
         shrinks = [each for each in (2, 4, 8) if self._is_jpeg and np.gcd(*tile) % each == 0]
-        return Level(self._width, self._height, downsample, *tile, self._decode, (1, *shrinks))
+        fetch = self._fetch if self._ranges else None
+        return Level(
+            self._width, self._height, downsample, *tile, self._decode, (1, *shrinks), fetch
+        )
+
+    def _fetch(self, tiles: Iterable[tuple[int, int]]) -> None:
+        assert self._ranges
+        self._ranges.fetch(
+            (page.dataoffsets[index], page.databytecounts[index])
+            for column, row in tiles
+            for page, first in self._planes
+            for index in [first + row * self._across + column]
+        )
 
     def _decode(self, column: int, row: int, shrink: int) -> Rgb | None:
         planes = []
@@ -58,6 +75,8 @@ class TiffTiles:
         return to_rgb(samples[..., : 4 if has_alpha else 3], self._white)
 
     def _stored(self, page: TiffPage | TiffFrame, index: int) -> bytes:
+        if self._ranges:
+            return self._ranges.read(page.dataoffsets[index], page.databytecounts[index])
         file = self._slide.ts_tifffile.filehandle
         with file.lock:
             file.seek(page.dataoffsets[index])

@@ -1,0 +1,60 @@
+"""One ganglion of an unseen patient, planted in a case of that patient's target-free tissue."""
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from benchmarks.bench import Bench
+from benchmarks.robustness import target_free
+from benchmarks.unseen import PATIENT, model_without_the_patient
+from mucosa.libs.cells.labels import distances, read_labels
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUSCULARIS, SUBMUCOSA
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.slides import Box
+from mucosa.libs.slides.write import write_slide
+
+MPP, TRIALS, SLIDES, GRAFT_PX = 0.5, 20, 8, 240
+
+
+def main(bench: Bench) -> None:
+    model, rng = model_without_the_patient(bench), np.random.default_rng(0)
+    entries = read_entries(str(bench.data / "bowel/manifest.csv"))
+    host, *fields = (
+        read_labels(each, None, BOWEL, {}) for each in entries if each.patient == PATIENT
+    )
+    reader, work = host.file.open(), bench.work / "planted"
+    empty = target_free(reader.read(reader.bounds()), host)
+    # The eight ways to turn and mirror it. The first is the one that gets the graft.
+    for number in range(1, SLIDES):
+        if not (path := work / f"{number}.tif").exists():
+            write_slide(path, np.rot90(empty[::-1] if number > 3 else empty, number).copy(), MPP)
+    rows = (f"{number}.tif,case" for number in range(SLIDES))
+    (work / "case.csv").write_text("\n".join(["path,patient", *rows]))
+
+    beds = host.tissue_points(
+        (host.layers[SUBMUCOSA] | host.layers[MUSCULARIS]) & host.marked.buffer(-100)
+    )
+    beds = beds[distances(beds, np.vstack([host.cells, host.uncertain])) > 250]
+    donors = [
+        (each, cell) for each in (host, *fields) for cell in each.cells[distinct(each.cells, 120)]
+    ]
+    apart = np.hypot(*(np.indices((GRAFT_PX, GRAFT_PX)) - GRAFT_PX / 2))
+    weight = ((GRAFT_PX / 2 - apart) / 30).clip(0, 1).astype(np.float32)
+    results = []
+    for index in rng.permutation(len(donors))[:TRIALS]:
+        (donor, cell), bed, pixels = donors[index], rng.choice(beds), empty.copy()
+        graft = donor.file.open().read(Box.around(*cell / MPP, GRAFT_PX))
+        place = Box.around(*bed / MPP, GRAFT_PX).within(reader.bounds())
+        pixels[place] = cv2.blendLinear(graft, pixels[place], weight, 1 - weight)
+        write_slide(work / "0.tif", pixels, MPP)
+        timed = bench.job("hca search", data=work / "case.csv", model=model, out=work / "out")
+        found = pd.read_parquet(work / "out/candidates.parquet")
+        cells = donor.cells[np.hypot(*(donor.cells - cell).T) < GRAFT_PX * MPP / 2] - cell + bed
+        near = distances(found[["x", "y"]].to_numpy() * MPP, cells) < CELL_RADIUS_UM
+        hits = found[near & (found["slide"] == "0.tif")]
+        results.append((int(hits.index[0]) + 1 if len(hits) else None, bool(hits["image"].any())))
+    print(f"Among {timed.summary['specimens'][0]['searched_mm2']:.0f} mm² searched:")
+    print(
+        f"ranks {[rank for rank, _ in results]}; in the sets: {sum(shown for _, shown in results)}"
+    )

@@ -1,0 +1,125 @@
+"""The server under load, beside an empty graph and the command; and the review room's pace."""
+
+import asyncio
+import shutil
+import statistics
+import sys
+import time
+from typing import Any
+
+import aiohttp
+import httpx
+import pandas as pd
+from playwright.sync_api import sync_playwright
+
+from benchmarks.bench import Bench
+from benchmarks.mrna import cohort
+from benchmarks.predict import resnet50
+from benchmarks.servers import Server, free_port, running, wait_for
+from mucosa.libs.mrna.simulation import write_cohort
+
+NEXT_SET_MS = """async () => {
+  await Promise.all([...document.images].map((each) => each.decode()));
+  const started = performance.now();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "1", bubbles: true }));
+  await Promise.all([...document.images].map((each) => each.decode()));
+  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  return performance.now() - started;
+}"""
+
+
+def load(requests: list[httpx.Request], clients: int, seconds: float) -> tuple[list[Any], float]:
+    """The answers, and the time until the last. The bodies are encoded beforehand."""
+
+    async def client(session: aiohttp.ClientSession) -> None:
+        while time.perf_counter() < started + seconds:
+            each = requests[next(turns) % len(requests)]
+            async with session.post(str(each.url), data=each.read(), headers=each.headers) as reply:
+                reply.raise_for_status()
+                answers.append(await reply.json())
+
+    async def all_clients() -> None:
+        async with aiohttp.ClientSession() as session:
+            await asyncio.gather(*(client(session) for _ in range(clients)))
+
+    answers, turns, started = [], iter(range(sys.maxsize)), time.perf_counter()
+    asyncio.run(all_clients())
+    return answers, time.perf_counter() - started
+
+
+def rate(request: httpx.Request) -> float:
+    load([request], 32, 8)
+    answers, seconds = load([request], 32, 10)
+    return len(answers) / seconds
+
+
+def empty_rate(bench: Bench, like: httpx.Request) -> float:
+    port, log = free_port(), bench.work / "empty.log"
+    log.unlink(missing_ok=True)
+    with running([sys.executable, "-m", "benchmarks.empty_graph", str(port)], log):
+        wait_for(lambda: "ready\n" in log.read_text())
+        return rate(httpx.Request("POST", f"http://127.0.0.1:{port}/", content=like.read()))
+
+
+def main(bench: Bench) -> None:
+    lanes = {69: write_cohort(bench.work / "lanes-small", 0)[0], 800: cohort(bench, 200)}
+    for probes, manifest in lanes.items():
+        bench.job("mrna train", data=manifest, out=(model := bench.work / "scorer"), repeats=0)
+        rows = pd.read_csv(manifest)[:2]
+        files = [("lanes", (name, manifest.with_name(name).read_bytes())) for name in rows["path"]]
+        with fresh_server(bench, **{"mrna.model": model, "mrna.most": 1}) as server:
+            form = {"files": files, "data": {"sites": list(rows["site"])}}
+            ours = rate(request := server.admin.build_request("POST", "/mrna/score", **form))
+        empty = empty_rate(bench, request)
+        print(f"mRNA, {probes} probes: {ours:.0f}/s, {ours / empty:.0%} of the empty {empty:.0f}/s")
+
+    photographs, model = sorted(bench.data.glob("glas/*.jpg")), resnet50(bench)
+    command = bench.job("eoe predict", data=bench.data / "glas/manifest.csv", model=model)
+    ceiling = sum(each["patches"] for each in command.summary["predictions"]) / command.work_s
+    search = bench.job("hca search", data=bench.data / "bowel/ileum.tif", out=bench.work / "ileum")
+    keys = {"eoe.model": model, "runs": bench.work / "ileum", "roots": bench.data}
+    with fresh_server(bench, **keys) as server:
+        review(server)
+        requests = [
+            server.admin.build_request(
+                "POST", "/eoe/predict", files={"images": (p.name, p.read_bytes())}
+            )
+            for p in photographs
+        ]
+        load(requests, 8, 15)
+        answers, seconds = load(requests, 8, 25)
+        ours = sum(each["predictions"][0]["patches"] for each in answers) / seconds
+        print(f"EoE photographs: {ours:.1f} patches/s, {ours / ceiling:.0%} of the command's")
+        for state in ("cold", "warm"):
+            order, started = (
+                {"task": "hca", "slides": [{"path": "bowel/ileum.tif"}]},
+                time.perf_counter(),
+            )
+            job = f"/jobs/{server.admin.post('/jobs', json=order).json()['id']}"
+            wait_for(lambda job=job: server.admin.get(job).json()["state"] == "done", pause=0.2)
+            print(f"ileum.tif as a job, {state}: {time.perf_counter() - started:.1f} s")
+    print(f"ileum.tif by command: {search}")
+
+
+def fresh_server(bench: Bench, **keys: object) -> Server:
+    shutil.rmtree(bench.work / "server", ignore_errors=True)
+    return Server(bench.work / "server", **keys)
+
+
+def review(server: Server) -> None:
+    reader = server.client(token := server.new_token("reader", "reader"))
+    places = [f"{n}/{x}/{y}" for n in range(3) for x in range(12 >> n) for y in range(20 >> n)]
+    tiles = [reader.get(f"/cases/1/slides/0/{each}.jpg").raise_for_status() for each in places]
+    print(
+        f"A tile: {statistics.median(each.elapsed.total_seconds() for each in tiles) * 1e3:.0f} ms"
+    )
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(extra_http_headers={"authorization": f"Bearer {token}"})
+        page.goto(f"{server.url}/#1")
+        page.wait_for_selector(".three img")
+        waits = []
+        for _ in range(11):
+            page.wait_for_timeout(1000)
+            waits.append(page.evaluate(NEXT_SET_MS))
+    print(f"The next set: {statistics.median(waits):.0f} ms, and {max(waits):.0f} ms at most")

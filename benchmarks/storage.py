@@ -1,0 +1,49 @@
+"""The same search from a disk and from SeaweedFS, which shares the machine's cores."""
+
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import s3fs
+
+from benchmarks.bench import Bench
+from benchmarks.servers import BUCKET, Relay, object_store
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.model import load_model
+from mucosa.libs.manifest import Entry
+from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
+
+
+def bytes_needed(slide: Path) -> int:
+    """Of the tiles that a search decodes, each once."""
+    with mock.patch.object(
+        TiffTiles, "_stored", autospec=True, side_effect=TiffTiles._stored
+    ) as spy:
+        search_slide(Entry.alone("", slide).file(None), load_model())
+    tiles = {
+        (page.dataoffsets[n], page.databytecounts[n]) for (_, page, n), _ in spy.call_args_list
+    }
+    return sum(size for _, size in tiles)
+
+
+def main(bench: Bench) -> None:
+    slide, url = bench.slide(3, 3), f"s3://{BUCKET}/slide.tif"
+    needed = bytes_needed(slide)
+    with (
+        tempfile.TemporaryDirectory(dir=bench.work) as folder,
+        object_store(Path(folder)) as keys,
+        mock.patch.dict(os.environ, keys),
+    ):
+        s3fs.S3FileSystem().put_file(str(slide), url)
+        for compute in ("local", "ray"):
+            disk, bucket = (
+                bench.job("hca search", data=each, compute=compute) for each in (slide, url)
+            )
+            relay = Relay(keys["AWS_ENDPOINT_URL"])
+            with mock.patch.dict(os.environ, AWS_ENDPOINT_URL=relay.url):
+                bench.job("hca search", data=url, compute=compute)
+            print(
+                f"compute={compute}: {bucket.work_s:.1f} s against {disk.work_s:.1f} s from disk; "
+                f"read {sum(relay.answers) / needed:.2f} times the {needed / 1e6:.0f} MB needed"
+            )

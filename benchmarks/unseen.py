@@ -1,0 +1,13 @@
+"""A ganglion model that has not seen the appendix, for benchmarks on that patient."""
+
+from pathlib import Path
+
+from benchmarks.bench import Bench
+
+PATIENT = "appendix"
+
+
+def model_without_the_patient(bench: Bench) -> Path:
+    if not (bundle := bench.work / f"without-{PATIENT}").joinpath("summary.json").exists():
+        bench.job("hca train", data=bench.data / "bowel/manifest.csv", out=bundle, hold_out=PATIENT)
+    return bundle

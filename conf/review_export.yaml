@@ -1,0 +1,7 @@
+defaults:
+  - schema
+  - compute: local
+  - _self_
+
+data: ???
+out: ???

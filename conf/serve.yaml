@@ -1,0 +1,6 @@
+defaults:
+  - schema
+  - compute: ray
+  - _self_
+
+out: runs/server

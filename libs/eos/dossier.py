@@ -1,0 +1,44 @@
+"""A slide's peak field, as the review room gets it."""
+
+from typing import Literal
+
+from mucosa.libs.eos.counting import Count, cells_in_field
+from mucosa.libs.eos.detection import Detections
+from mucosa.libs.eos.model import EosModel
+from mucosa.libs.manifest import Entry
+from mucosa.libs.review.dossier import Dossier, Sheet, Spot
+
+
+class CountDossier(Dossier, frozen=True):
+    """Its spots are the cells of the peak field."""
+
+    kind: Literal["eos"] = "eos"
+    count: Count
+    threshold: int
+    sure_from: float
+
+
+def count_dossier(
+    entry: Entry, found: Detections, count: Count, threshold: int, model: EosModel
+) -> CountDossier:
+    ground, cells = found.ground, cells_in_field(found, count)
+    size = ground.size if ground.preview else None
+    return CountDossier(
+        patient=entry.patient,
+        case=entry.specimen.case,
+        specimen=" · ".join(filter(None, (entry.site, entry.path.name))),
+        age=entry.age,
+        record=entry.label,
+        status=count.status,
+        reasons=count.reasons,
+        model=model.identity,
+        notice=model.notice,
+        slides=[
+            Sheet.of(entry, ground.fingerprint, mpp=ground.mpp, size=size, origin=ground.origin)
+        ],
+        spots=list(map(Spot.model_validate, cells.assign(slide=0).to_dict("records"))),
+        pictures={},
+        count=count,
+        threshold=threshold,
+        sure_from=model.card.thresholds.sure,
+    )

@@ -1,0 +1,1 @@
+"""The routes, and the gate that every request passes first."""

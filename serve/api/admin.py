@@ -1,0 +1,99 @@
+"""Signing in, the users, runs to review, and the reader study."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.reports.page import render
+from mucosa.libs.review.cases import add_run
+from mucosa.libs.review.study import Study, reader_study
+from mucosa.libs.review.tables import User
+from mucosa.libs.review.users import Role, issue_token
+from mucosa.serve.api.gate import COOKIE, token_of
+from mucosa.serve.api.metrics import metrics_text
+from mucosa.serve.api.types import Admin, Anyone, Caller, Here, Line, Number, PathText
+
+router = APIRouter(tags=["Administration"])
+
+
+class Person(BaseModel, frozen=True, extra="forbid", from_attributes=True):
+    name: Line = Field(min_length=1)
+    role: Role
+
+
+class Account(Person, frozen=True):
+    id: int
+    revoked: bool
+
+
+@router.get("/session")
+def who_am_i(user: Anyone) -> Person:
+    return Person.model_validate(user)
+
+
+@router.post("/session", status_code=204)
+def sign_in(request: Request, response: Response, _: Anyone) -> None:
+    """Puts the token into a cookie, for the pages."""
+    secure = request.url.scheme == "https"
+    response.set_cookie(COOKIE, token_of(request), secure=secure, httponly=True, samesite="strict")
+
+
+@router.delete("/session", status_code=204)
+def sign_out(response: Response, _: Anyone) -> None:
+    response.delete_cookie(COOKIE)
+
+
+@router.get("/users")
+def users(site: Here, _: Admin) -> list[Account]:
+    with site.database.session() as session:
+        return [
+            Account(id=each.id, name=each.name, role=Role(each.role), revoked=not each.token_digest)
+            for each in session.scalars(select(User).order_by(User.id))
+        ]
+
+
+@router.post("/users", status_code=201)
+def new_token(person: Person, site: Here, _: Admin) -> dict[str, str]:
+    """For a new user, or in place of a known user's. It is shown this once."""
+    _spare_the_first_admin(person.name)
+    with site.database.session() as session:
+        return {"token": issue_token(session, person.name, person.role)}
+
+
+@router.delete("/users/{user_id}", status_code=204)
+def revoke(user_id: Number, site: Here, _: Admin) -> None:
+    """Their readings stay."""
+    with site.database.session() as session:
+        user = session.get_one(User, user_id)
+        _spare_the_first_admin(user.name)
+        user.token_digest = None
+
+
+@router.post("/runs", status_code=201)
+def review_run(folder: Annotated[PathText, Body(embed=True)], site: Here, _: Caller) -> list[int]:
+    """Adds the out= of an `hca search` or `eos count` to the worklist, and gives its cases."""
+    return add_run(site.database, site.find(folder), folder)
+
+
+@router.get("/study")
+def study(site: Here, _: Admin) -> Study:
+    return reader_study(site.database)
+
+
+@router.get("/study.html", response_class=HTMLResponse)
+def study_page(site: Here, _: Admin) -> str:
+    return render("study", study=reader_study(site.database))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(site: Here, _: Caller) -> bytes:
+    return metrics_text(site.database)
+
+
+def _spare_the_first_admin(name: str) -> None:
+    if name == Role.ADMIN:
+        raise InputError("to replace this token, delete admin.token and start the server again")

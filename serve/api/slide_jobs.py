@@ -1,0 +1,186 @@
+"""Whole slides, which are uploaded or named, and become jobs."""
+
+import json
+import shutil
+import uuid
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import pandas as pd
+from fastapi import APIRouter, Body, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+from sqlalchemy import select, update
+
+from mucosa.libs.eoe.settings import Vote
+from mucosa.libs.eos.settings import Counting
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import replacing, write_whole
+from mucosa.libs.hca.settings import SearchSettings
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.review.tables import Case, SlideJob
+from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
+from mucosa.libs.tables import csv_text
+from mucosa.serve.api.types import Caller, Here, Line, Number, PathText
+from mucosa.serve.jobs import MANIFEST, OUT, State, run_name
+from mucosa.serve.uploads import SIGNATURE_BYTES, require_picture, safe_name
+
+MOST_SLIDES, MOST_WAITING = 2000, 1000
+RAW_BODY = {
+    "requestBody": {
+        "content": {"application/octet-stream": {"schema": {"format": "binary", "type": "string"}}}
+    }
+}
+Mpp = Annotated[float, Field(ge=FINEST_MPP, le=COARSEST_MPP)]
+ResultFile = Literal[
+    "report.html",
+    "cases.csv",
+    "candidates.parquet",
+    "counts.csv",
+    "sites.csv",
+    "cells.parquet",
+    "predictions.csv",
+]
+
+router = APIRouter(tags=["Jobs"])
+
+
+class SlideRow(BaseModel, frozen=True, extra="forbid"):
+    """A manifest's row."""
+
+    path: PathText = Field(description="under one of the server's roots, or from an upload")
+    patient: Line = ""
+    case: Line = ""
+    specimen: Line = ""
+    site: Line = ""
+    mpp: Mpp | None = None
+    stain: Line = ""
+    scanner: Line = ""
+    age: Line = ""
+    label: Line = ""
+
+
+class Order(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    slides: list[SlideRow] = Field(min_length=1, max_length=MOST_SLIDES)
+    mpp: Mpp | None = Field(None, description="for files whose own figure is missing or absurd")
+
+
+class SearchOrder(Order, frozen=True):
+    task: Literal["hca"]
+    min_submucosa_mm2: float = SearchSettings.model_fields["min_submucosa_mm2"]  # type: ignore[assignment]
+
+
+class CountOrder(Counting, Order, frozen=True):
+    task: Literal["eos"]
+
+
+class ClassifyOrder(Vote, Order, frozen=True):
+    task: Literal["eoe"]
+
+
+class JobView(BaseModel, frozen=True, from_attributes=True):
+    id: int
+    task: str
+    state: State
+    at: datetime
+    progress: dict[str, Any]
+    error: str | None
+
+
+class JobResult(JobView, frozen=True):
+    """Once done: the command's summary.json, with its model and each status, and the cases."""
+
+    summary: dict[str, Any] | None = None
+    cases: list[int] = []
+
+
+@router.put("/uploads/{name}", status_code=201, openapi_extra=RAW_BODY)
+async def upload(name: Line, request: Request, site: Here, _: Caller) -> dict[str, str]:
+    """The body is the slide. The answer's path goes into a job."""
+    path, start = site.uploads / uuid.uuid4().hex / safe_name(name), b""
+    try:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            async for chunk in request.stream():
+                if len(start) < SIGNATURE_BYTES <= len(start := start + chunk[:SIGNATURE_BYTES]):
+                    require_picture(path.name, start)
+                start = start[:SIGNATURE_BYTES]
+                await run_in_threadpool(file.write, chunk)
+            require_picture(path.name, start)
+    except BaseException:
+        shutil.rmtree(path.parent, ignore_errors=True)
+        raise
+    return {"path": str(path.relative_to(site.uploads))}
+
+
+@router.post("/jobs", status_code=202)
+def submit(
+    order: Annotated[SearchOrder | CountOrder | ClassifyOrder, Body(discriminator="task")],
+    request: Request,
+    site: Here,
+    user: Caller,
+) -> JobView:
+    """As `mucosa hca search`, `eos count` or `eoe predict`."""
+    if order.task not in request.app.state.models:
+        raise InputError(f"this server has no {order.task} model")
+    rows = [dict(row) | {"path": str(site.find(row.path))} for row in order.slides]
+    settings = order.model_dump(exclude={"slides", "task"})
+    folder = site.job_folder(uuid.uuid4().hex)
+    try:
+        write_whole(folder / MANIFEST, csv_text(pd.DataFrame(rows)))
+        read_entries(str(folder / MANIFEST))
+        with site.database.session() as session:
+            waiting = select(SlideJob.id).filter_by(state=State.QUEUED).offset(MOST_WAITING - 1)
+            if session.scalar(waiting):
+                raise HTTPException(503, f"{MOST_WAITING} jobs are waiting; try again later")
+            job = SlideJob(
+                user_id=user.id,
+                folder=folder.name,
+                task=order.task,
+                settings=settings,
+                state=State.QUEUED,
+            )
+            session.add(job)
+    except (InputError, HTTPException):
+        shutil.rmtree(folder)
+        raise
+    return JobView.model_validate(job)
+
+
+@router.get("/jobs")
+def latest_jobs(site: Here, _: Caller) -> list[JobView]:
+    with site.database.session() as session:
+        latest = select(SlideJob).order_by(SlideJob.id.desc()).limit(MOST_WAITING)
+        return list(map(JobView.model_validate, session.scalars(latest)))
+
+
+@router.get("/jobs/{job_id}")
+def job_result(job_id: Number, site: Here, _: Caller) -> JobResult:
+    with site.database.session() as session:
+        job = session.get_one(SlideJob, job_id)
+        result = JobResult.model_validate(job)
+        if job.state != State.DONE:
+            return result
+        cases = list(session.scalars(select(Case.id).filter_by(run=run_name(job))))
+    summary = json.loads((site.job_folder(job.folder) / OUT / "summary.json").read_bytes())
+    return result.model_copy(update={"summary": summary, "cases": cases})
+
+
+@router.get("/jobs/{job_id}/{name}", response_class=FileResponse)
+def job_file(job_id: Number, name: ResultFile, site: Here, _: Caller) -> FileResponse:
+    with site.database.session() as session:
+        job = session.get_one(SlideJob, job_id)
+    if job.state != State.DONE or not (path := site.job_folder(job.folder) / OUT / name).exists():
+        raise HTTPException(404, f"this job is {job.state}, and has no {name}")
+    return FileResponse(path)
+
+
+@router.delete("/jobs/{job_id}")
+def cancel(job_id: Number, site: Here, _: Caller) -> JobView:
+    """A job that has ended stays as it is."""
+    unfinished = SlideJob.state.in_([State.QUEUED, State.RUNNING])
+    with site.database.session() as session:
+        session.execute(
+            update(SlideJob).where(SlideJob.id == job_id, unfinished).values(state=State.CANCELLED)
+        )
+        return JobView.model_validate(session.get_one(SlideJob, job_id))

@@ -1,0 +1,40 @@
+"""What the routes' signatures are made of."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Path, Request
+from pydantic import StringConstraints
+
+from mucosa.libs.review.tables import User
+from mucosa.libs.review.users import Role
+from mucosa.serve.site import Site
+
+
+def allowed(*roles: Role) -> Any:
+    async def check(request: Request) -> User:
+        user: User = request.scope["user"]
+        if user.role not in roles:
+            raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
+        return user
+
+    return Depends(check)
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+Here = Annotated[Site, Depends(_site)]
+Anyone = Annotated[User, allowed(*Role)]
+Admin = Annotated[User, allowed(Role.ADMIN)]
+Caller = Annotated[User, allowed(Role.ADMIN, Role.CLIENT)]
+Reviewer = Annotated[User, allowed(Role.EXPERT, Role.READER)]
+Viewer = Annotated[User, allowed(Role.ADMIN, Role.EXPERT, Role.READER)]
+
+# What a database's integer holds.
+Number = Annotated[int, Path(ge=0, lt=2**31)]
+ONE_LINE = r"^[^\x00-\x1f]*$"
+Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=ONE_LINE)]
+PathText = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=ONE_LINE)]
+Paragraph = Annotated[str, StringConstraints(max_length=4000, pattern=r"^[^\x00]*$")]

@@ -1,0 +1,65 @@
+"""Uploaded RCC files, as the lanes and samples that `mrna score` would make of them."""
+
+from dataclasses import dataclass, field
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.mrna.lane import Lane
+from mucosa.libs.mrna.rcc import is_rcc, zip_members
+from mucosa.libs.mrna.sources import Source, lane_or_cause, require_each_once
+from mucosa.libs.tables import Row, read_table
+from mucosa.serve.uploads import Upload
+
+MOST_LANES = 200
+LARGEST_MANIFEST_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class LaneRequest:
+    """Either `sites` gives one patient's site for each file, or a manifest names the lanes."""
+
+    files: list[Upload]
+    sites: list[str] = field(default_factory=list)
+    # Manifest columns that hold for every lane: patient, visit, and the model's extras.
+    columns: Row = field(default_factory=dict)
+    manifest: Upload | None = None
+
+    def source(self) -> Source:
+        found: list[tuple[str, Lane | str]] = []
+        for file in self.files:
+            if is_rcc(file.name):
+                found.append((file.name, lane_or_cause(file.name, file.open)))
+            elif file.name.lower().endswith(".zip") and not self.sites:
+                members = zip_members(file.name, file.open, MOST_LANES)
+                found += [(name, lane_or_cause(name, opener)) for name, opener in members]
+            else:
+                raise InputError(f"{file.name} is no RCC file; a zip goes without sites")
+            if len(found) > MOST_LANES:
+                raise InputError(f"a request may hold {MOST_LANES} lanes")
+        require_each_once([name for name, _ in found], "the request")
+        lanes = dict(found)
+        rows = self._listed(self.manifest) if self.manifest else self._by_site(list(lanes))
+        return Source({name: lanes.get(name, f"{name} was not sent") for name in rows}, rows)
+
+    def _by_site(self, names: list[str]) -> dict[str, Row]:
+        if not self.sites:
+            return dict.fromkeys(names, self.columns)
+        if len(self.sites) != len(names):
+            raise InputError(f"there are {len(self.sites)} sites for {len(names)} files")
+        return {
+            name: {"patient": names[0], **self.columns, "site": site}
+            for name, site in zip(names, self.sites, strict=True)
+        }
+
+    def _listed(self, manifest: Upload) -> dict[str, Row]:
+        # A spreadsheet is an archive, and could unpack to any size.
+        is_text = manifest.name.lower().endswith((".csv", ".tsv", ".txt"))
+        if not is_text or len(manifest.content) > LARGEST_MANIFEST_BYTES or self.sites:
+            raise InputError(
+                "a manifest must be CSV or TSV of 1 MB at most, and goes without sites"
+            )
+        with manifest.on_disk() as path:
+            rows = list(read_table(path, "path").values())
+        if not 0 < len(rows) <= MOST_LANES or not all("path" in row for row in rows):
+            raise InputError(f"{manifest.name} must have 1 to {MOST_LANES} rows, each with a path")
+        require_each_once([row["path"] for row in rows], manifest.name)
+        return {row["path"]: self.columns | row for row in rows}

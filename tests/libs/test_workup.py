@@ -1,0 +1,23 @@
+import pytest
+
+from mucosa.libs.eoe.voting import Prediction
+from mucosa.libs.workup import compare, of_images
+
+
+@pytest.mark.parametrize(
+    ("labels", "finding"),
+    [(["a", "EoE"], "EoE"), ([None, "EoE"], "EoE"), (["a", None], "no result"), (["a"], "not EoE")],
+)
+def test_an_unread_image_is_never_a_negative(labels, finding):
+    images = [Prediction(path="", status="ok", label=each, patches=1, reason="") for each in labels]
+    assert of_images(images, "EoE") == finding
+
+
+def test_disagreement_and_failure_are_said():
+    said = compare({"count": "EoE", "score": "not EoE", "net": "no result"}, {"net": ["it broke"]})
+    assert said.agree is False
+    assert said.remarks == [
+        "They disagree: the count says EoE; the score says not EoE",
+        "The net has no result: it broke",
+    ]
+    assert compare({"count": "EoE", "score": "no result"}, {}).agree is None
