@@ -1,6 +1,7 @@
 """What every benchmark is given: real data, a folder to work in, and ways to time things."""
 
 import contextlib
+import io
 import json
 import re
 import shlex
@@ -15,6 +16,8 @@ from typing import Any
 import psutil
 
 from benchmarks.tiled_slide import write_tiled_slide
+from mucosa.ray_jobs.cli import main as mucosa
+from mucosa.ray_jobs.runtime.cluster import ray_cluster
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,17 @@ class Bench:
                 sys.exit((self.work / "last.log").read_text())
             megabytes = sizes[job.pid] / 1e6, max(sizes.values()) / 1e6
             return Timed(whole_s, *megabytes, json.loads(summary.read_text()))
+
+    def on_warm_ray(self, command: str, **keys: object) -> dict[str, Any]:
+        """The summary of a run whose workers have already done a small one, as the peers' have."""
+        with ray_cluster(None), tempfile.TemporaryDirectory(dir=self.work) as out:
+            for name, data in (("small", self.data / "bowel/colon.tif"), ("timed", keys["data"])):
+                words = (
+                    f"{k}={v}" for k, v in {**keys, "data": data, "out": f"{out}/{name}"}.items()
+                )
+                with contextlib.redirect_stderr(io.StringIO()):
+                    mucosa([*command.split(), *words])
+            return dict(json.loads(Path(out, "timed/summary.json").read_text()))
 
     def peer(self, name: str, slide: Path) -> tuple[int, float] | None:
         """Its patches and seconds. A peer takes minutes, so what it printed is kept."""

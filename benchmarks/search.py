@@ -17,6 +17,8 @@ def main(bench: Bench) -> None:
         print(f"{slide.name} on {kind}, {tissue_mm2:.0f} mm², {specimen['status']}: {timed}")
         if slide == usual:
             seconds[kind] = timed.work_s
+    seconds["ray"] = bench.on_warm_ray("hca search", data=usual)["seconds"]
+    print(f"{usual.name} on a warm Ray: {seconds['ray']:.1f} s")
     if peer := bench.peer("wsinfer", usual):
         for kind, ours in seconds.items():
             print(f"on {kind}: {peer[1] / ours:.1f} times WSInfer")

@@ -14,7 +14,7 @@ from mucosa.libs.files import Location, digest, locate, write_whole
 from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet
 
 FORMAT_VERSION = 1
-STARTER = "starter"
+STARTER, INT8_SUFFIX = "starter", "-int8"
 
 _loading = threading.Lock()
 _wrappers: list[Callable[[Net[Any]], Net[Any]]] = []
@@ -101,6 +101,11 @@ class Bundle(Generic[Card, Spec]):
             net = _running(self._folder(self.source), self.weights_digest, name, self.device)
         return _wrappers[0](net) if _wrappers else net
 
+    def quickest(self, name: str) -> Net[Spec]:
+        """On a CPU, the net's 8-bit copy, if the training kept one."""
+        has_copy = self.device == "cpu" and name + INT8_SUFFIX in self.specs
+        return self.net(name + INT8_SUFFIX * has_copy)
+
     def stored_nets(self) -> dict[str, StoredNet[Spec]]:
         return read_nets(self._folder(self.source))
 
@@ -124,7 +129,8 @@ def wrap_every_net(wrapper: Callable[[Net[Any]], Net[Any]]) -> None:
 
 
 def net_files(*names: str) -> list[str]:
-    return [name + end for name in names for end in (".safetensors", ".onnx")]
+    kinds, ends = ("", INT8_SUFFIX), (".safetensors", ".onnx")
+    return [name + kind + end for name in names for kind in kinds for end in ends]
 
 
 def write_bundle(folder: Location, card: BaseModel, nets: Mapping[str, StoredNet[Any]]) -> None:

@@ -117,7 +117,9 @@ def move(source: Location, target: Location) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(str(target))
     else:
-        source.fs.mv(source.path, UPath(target).path, recursive=True)
+        for file in source.fs.find(source.path):
+            source.fs.cp_file(file, UPath(target).path + file.removeprefix(source.path))
+        remove(source)
 
 
 def remove(path: Location) -> None:

@@ -28,7 +28,7 @@ from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.tiling import lay_out_all
 
-RESULTS = ("model.json", *net_files(CLASSIFIER, INT8), "tensorboard")
+RESULTS = ("model.json", *net_files(CLASSIFIER), "tensorboard")
 CALIBRATION_PX = 64 * 224**2
 Nets = dict[str, StoredNet[PictureSpec]]
 

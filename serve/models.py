@@ -104,6 +104,7 @@ def bind(task: str, served: Served) -> serve.Application:
             "target_ongoing_requests": at_once / 2,
             "upscale_delay_s": 0,
             "downscale_delay_s": served.idle_s,
+            "metrics_interval_s": 1,
             "look_back_period_s": 4,
         },
     )

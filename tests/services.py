@@ -13,12 +13,22 @@ from pathlib import Path
 import httpx
 import psycopg
 import pytest
+from ray.autoscaler._private.fake_multi_node import node_provider
 
 from benchmarks.servers import descendants, free_port, running, wait_for
 from mucosa.ray_jobs.runtime.cluster import LOCAL_DEFAULTS, NEVER_CALL_OUT
 
 REPOSITORY, BIN = Path(__file__).parents[1], Path(sys.executable).parent
 PASSWORD = "not-for-any-log"
+# Fake nodes share one disk, where each new one would unpack a job's code anew under the others.
+UNPACK_ONCE = """
+from ray._private.runtime_env import packaging, plugin, working_dir
+working_dir.download_and_unpack_package = lambda *given, overwrite, **named: (
+    packaging.download_and_unpack_package(*given, **named)
+)
+class Loaded(plugin.RuntimeEnvPlugin):
+    name = "unpack_once"
+"""
 
 
 @contextlib.contextmanager
@@ -77,8 +87,7 @@ class Cluster:
 @contextlib.contextmanager
 def autoscaling_cluster(folder):
     """A head without CPUs, and up to two nodes of one CPU each, with token authentication on."""
-    module = "ray.autoscaler._private.fake_multi_node.node_provider"
-    head_id = __import__(module, fromlist=["FAKE_HEAD_NODE_ID"]).FAKE_HEAD_NODE_ID
+    module, head_id = node_provider.__name__, node_provider.FAKE_HEAD_NODE_ID
     switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
     commands = (
         "initialization",
@@ -88,6 +97,7 @@ def autoscaling_cluster(folder):
         "head_start_ray",
         "worker_start_ray",
     )
+    port, dashboard_port = free_port(), free_port()
     config = {
         "cluster_name": "test",
         "max_workers": 2,
@@ -96,6 +106,7 @@ def autoscaling_cluster(folder):
             "type": "external",
             "module": f"{module}.FakeMultiNodeProvider",
             "head_node_id": head_id,
+            "gcs_address": f"127.0.0.1:{port}",
             **dict.fromkeys([*switches, "launch_multiple"], True),
         },
         "head_node_type": "ray.head.default",
@@ -116,7 +127,7 @@ def autoscaling_cluster(folder):
     }
     (folder / "cluster.json").write_text(json.dumps(config))
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    port, dashboard_port = free_port(), free_port()
+    (folder / "unpack_once.py").write_text(UNPACK_ONCE)
     environment = {
         **{key: value for key, value in os.environ.items() if not key.startswith("RAY_")},
         **NEVER_CALL_OUT,
@@ -131,6 +142,9 @@ def autoscaling_cluster(folder):
             ["RAY_FAKE_CLUSTER", "AUTOSCALER_UPDATE_INTERVAL_S", "RAY_enable_autoscaler_v2"], "1"
         ),
         **dict.fromkeys(["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], head_id),
+        "PYTHONPATH": str(folder),
+        "RAY_RUNTIME_ENV_PLUGINS": json.dumps([{"class": "unpack_once.Loaded"}]),
+        "RAY_health_check_period_ms": "1000",
     }
     words = [BIN / "ray", "start", "--head", "--block", "--num-cpus=0", f"--port={port}"]
     words += [f"--dashboard-port={dashboard_port}", f"--autoscaling-config={folder}/cluster.json"]

@@ -70,13 +70,16 @@ class PointLesson(Lesson):
         decoys = best_decoys(self._slides, peaks, self._radius_um, DECOYS_PER_TARGET)
         self._decoys = Spots(self._slides, decoys)
 
-    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
+    def draw_crops(self, count: int, rng: np.random.Generator) -> list[Crop]:
         pools = self._targets, self._decoys or self._background, self._background
-        shares = (np.arange(batch_size) + rng.random()) / batch_size
-        crops = [
+        shares = (np.arange(count) + rng.random()) / count
+        return [
             draw_crop(pools[pool], self.net.spec, self.schedule.crop_px, 0.25, rng)
             for pool in np.digitize(shares, [TARGET_SHARE, TARGET_SHARE + DECOY_SHARE])
         ]
+
+    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
+        crops = self.draw_crops(batch_size, rng)
         logits = augmented_logits(forward, crops)
         heat, known = (
             torch.from_numpy(np.stack(each)).to(logits)

@@ -46,7 +46,7 @@ class Tasks:
         return segment_region(self.model.net(SEGMENTER), self.slide, tissue)
 
     def scan(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> Scan:
-        return scan(self.model.net(net), self.slide, *maps, floor)
+        return scan(self.model.quickest(net), self.slide, *maps, floor)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.bundle import BaseCard, Bundle
+from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
 from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
@@ -14,7 +14,8 @@ from mucosa.libs.files import digest
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import PictureSpec, batch_px
 
-CLASSIFIER, INT8 = "classifier", "classifier-int8"
+CLASSIFIER = "classifier"
+INT8 = CLASSIFIER + INT8_SUFFIX
 
 
 class Card(BaseCard, frozen=True):

@@ -14,6 +14,8 @@ from mucosa.libs.version import VERSION
 
 FORMAT_VERSION = 1
 SHARD_SIDE_PX = 3584
+# A larger region would be fresh memory each time, which costs as much as filling it.
+READ_SIDE_PX = SHARD_SIDE_PX // 2
 # With colour at full resolution, which eosinophil granules need.
 JPEG_QUALITY = 95
 
@@ -31,15 +33,18 @@ class Shard:
 
     def write(self, folder: Location) -> None:
         entry, count = self.entry, len(self.patches)
+        parts = self.patches.parts(READ_SIDE_PX)
+        boxes = np.vstack([part.boxes for part in parts])
         images = [
             simplejpeg.encode_jpeg(np.ascontiguousarray(each), JPEG_QUALITY, fastdct=False)
-            for each in self.patches.pictures()
+            for part in parts
+            for each in part.pictures()
         ]
         texts = {"path": entry.name, "patient": entry.patient, "label": entry.label}
         table = pa.table(
             {
                 **{column: [text] * count for column, text in texts.items()},
-                **dict(zip(("x", "y", "width", "height"), self.patches.boxes.T, strict=True)),
+                **dict(zip(("x", "y", "width", "height"), boxes.T, strict=True)),
                 "image": images,
             },
             metadata={"format_version": str(FORMAT_VERSION)},

@@ -8,6 +8,7 @@ import torch
 
 from mucosa.libs.bundle import TrainedOn, write_bundle
 from mucosa.libs.cells.holdout import hold_out
+from mucosa.libs.cells.int8 import int8_copy
 from mucosa.libs.cells.labels import LabelledSlide, covers, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson
@@ -51,9 +52,8 @@ def train_model(
     inherited = earlier.stored_nets() if earlier else {}
 
     detector = starting_net(settings.detector, ESOPHAGUS.targets, 4, inherited.get(DETECTOR))
-    lessons: dict[str, PointLesson | LayerLesson] = {
-        DETECTOR: PointLesson(detector, settings.detector, training, settings.cell_radius_um)
-    }
+    detecting = PointLesson(detector, settings.detector, training, settings.cell_radius_um)
+    lessons: dict[str, PointLesson | LayerLesson] = {DETECTOR: detecting}
     nets, notes = {}, []
     layers = tuple(name for name in ESOPHAGUS.layers if any(name in each.layers for each in slides))
     if EPITHELIUM in layers and len(layers) > 1:
@@ -72,6 +72,7 @@ def train_model(
         )
     fit(lessons)
     nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
+    nets |= int8_copy(DETECTOR, nets[DETECTOR], detecting)
 
     patients, description = {digest(each.entry.patient) for each in slides}, settings.description
     if earlier:

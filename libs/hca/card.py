@@ -17,9 +17,9 @@ class Thresholds(BaseModel, frozen=True):
     proposal: float = 0.06
     verify: float = 0.1
     verified_per_mm2: float = 16
-    # A verified cell from `confident` up has every candidate near it verified too.
+    # Near a verified cell from `confident` up, all from `second_look` up are verified too.
     confident: float = 0.4
-    second_look_um: float = 100
+    second_look: float = 0.1
     # A final score from here up stands in the way of "absent".
     likely: float = 0.5
 

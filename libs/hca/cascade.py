@@ -56,7 +56,8 @@ def search_slide(
         verify(np.arange(len(peaks)) < max(FEWEST_VERIFIED, min(promising, budget)))
         if "second_look" not in without:
             confident = np.where(opinions[:, 0] >= logit(thresholds.confident), np.inf, -np.inf)
-            verify((neighbour_support(peaks[:, :2], confident) > 0) & np.isnan(opinions[:, 0]))
+            near = neighbour_support(peaks[:, :2], confident) > 0
+            verify(near & (peaks[:, 2] >= logit(thresholds.second_look)) & np.isnan(opinions[:, 0]))
 
     candidates = _evidence(peaks, opinions, model, layers, sweep.tissue)
     candidates[[name for level in without for name in EVIDENCE_OF.get(level, ())]] = 0.0
@@ -67,7 +68,7 @@ def search_slide(
 
 
 def _look(tasks: Tasks, points_um: Points) -> tuple[Array, list[Damage]]:
-    return look_at(tasks.model.net(VERIFIER), tasks.slide, points_um, LOOK_REACH_UM)
+    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, LOOK_REACH_UM)
 
 
 def _verify(sweep: Sweep, points: Points, opinions: Array, chosen: Mask) -> None:

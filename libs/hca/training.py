@@ -8,6 +8,7 @@ import torch
 from mucosa.libs.arrays import Points
 from mucosa.libs.bundle import write_bundle
 from mucosa.libs.cells.holdout import hold_out
+from mucosa.libs.cells.int8 import int8_copy
 from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
@@ -84,8 +85,10 @@ def train_model(
     decoys = best_decoys(
         training, list(map(_scored_points, proposals)), CELL_RADIUS_UM, VERIFIER_DECOYS_PER_TARGET
     )
-    fit({VERIFIER: PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, decoys)})
+    verifying = PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, decoys)
+    fit({VERIFIER: verifying})
     nets[VERIFIER] = store(verifier, verifier.spec)
+    nets |= int8_copy(VERIFIER, nets[VERIFIER], verifying)
 
     write_bundle(scratch / "verifying", card, nets)
     found = search(slides, scratch / "verifying", SearchSettings())

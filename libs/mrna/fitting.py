@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
 from mucosa.libs.arrays import Array, Mask
@@ -34,6 +35,8 @@ def require_enough(cohort: Cohort, classes: set[str]) -> None:
             )
 
 
+# Checking each small tree's parameters takes longer than growing it.
+@config_context(skip_parameter_validation=True)  # type: ignore[untyped-decorator]
 def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer:
     """Every sample must have these sites. `recipe` has its positive class and marker settled."""
     layout = cohort.layout.model_copy(update={"sites": sites})

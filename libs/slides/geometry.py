@@ -51,8 +51,14 @@ class Box(NamedTuple):
         return Box(x, y, -((x - self.right) // step) * step, -((y - self.bottom) // step) * step)
 
     def overlap(self, other: "Box") -> "Box":
-        left, top = max(self.x, other.x), max(self.y, other.y)
-        return Box.covering(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
+        # Called for every tile that is read, so it avoids the properties.
+        (x, y, width, height), (other_x, other_y, other_width, other_height) = self, other
+        left, top = max(x, other_x), max(y, other_y)
+        right, bottom = (
+            min(x + width, other_x + other_width),
+            min(y + height, other_y + other_height),
+        )
+        return Box(left, top, max(0, right - left), max(0, bottom - top))
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """Indexes this box in an array that holds `outer`."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from threadpoolctl import threadpool_limits
+
 from mucosa.conf.schema import Compute
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.parallel import Spread
@@ -18,5 +20,6 @@ def spread_for(source: Source, compute: Compute) -> Iterator[Spread]:
     is_large = len(source.lanes) >= RAY_FROM_LANES or compute.ray_from_mb == 0
     wants_ray = compute.ray_from_mb is not None and (is_large or cluster_at_hand())
     on_cpus = compute.model_copy(update={"device": "cpu"})
-    with open_workers(on_cpus, on_ray=wants_ray) as workers:
+    # Folds already fill the cores.
+    with open_workers(on_cpus, on_ray=wants_ray) as workers, threadpool_limits(1):
         yield workers.spread

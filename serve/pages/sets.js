@@ -91,7 +91,7 @@ export async function showSets(view, about) {
       const image = { src: `${about.url}/pictures/overview-${index}.jpg`, alt: "Overview", onclick: () => zoom({ slide: index }) };
       return make("figure", {}, slide.size ? make("img", image) : make("p", { class: "problem" }, "Unreadable"), make("figcaption", {}, slide.name));
     });
-    const proposal = reading.needs_adequacy ? "no ganglion cell was seen. Are these slides one adequate specimen?" : reading.outcome;
+    const proposal = reading.needs_adequacy ? "before “absent”: are these slides one adequate specimen?" : reading.outcome;
     return [
       make("p", { class: "outcome" }, proposal),
       make("div", { class: "overviews" }, overviews),

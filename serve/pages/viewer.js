@@ -4,7 +4,7 @@ import { call, complain, fill, keyButton, make, nearest, ring } from "./page.js"
 
 const TILE_PX = 512;
 const FIRST_VIEW_UM = 600;
-const RING_UM = 22;
+const RING_UM = 16;
 const LAYERS_UM_PER_PX = 16;
 const TOOLS = { G: "cell", I: "immature cell", X: "no cell", U: "withdrawn" };
 const TOOL_NAMES = { G: "Ganglion cell", I: "Immature", X: "Not one", U: "Undo" };
@@ -25,6 +25,8 @@ export async function openViewer(parent, about, place, signed) {
     tileSources: { width, height, maxLevel, minLevel: 0, tileSize: TILE_PX, getTileUrl },
     showNavigationControl: false,
     showNavigator: true,
+    navigatorAutoFade: false,
+    navigatorBackground: "#eee",
     maxZoomPixelRatio: 4,
     animationTime: 0.3,
     gestureSettingsMouse: { clickToZoom: false },
@@ -44,6 +46,8 @@ export async function openViewer(parent, about, place, signed) {
     const radius = Math.max(5, (RING_UM / mpp) * scale);
     const barUm = 10 ** Math.floor(Math.log10((300 / scale) * mpp));
     const bottom = canvas.clientHeight - 20;
+    // Among single cells, the stain matters more than the layer.
+    layers.style.opacity = overlays ? (radius > 12 ? 0.3 : 1) : 0;
     const shape = (mark) => {
       const { x, y } = toScreen(mark);
       const area = { x, y, width: mark.width * scale, height: mark.height * scale, class: "complete-area" };
@@ -58,7 +62,7 @@ export async function openViewer(parent, about, place, signed) {
       overlays && here(spots).flatMap(candidate),
       overlays && here(marks).map(shape),
       // Wide, so that it leads the eye to the place and hides nothing of the cell.
-      !overlays && place.image && ring(toScreen(place), 4 * radius, "ink"),
+      !overlays && place.image && ring(toScreen(place), 5 * radius, "ink"),
       make("path", { d: `M20 ${bottom}h${(barUm / mpp) * scale}`, class: "ink" }),
       make("text", { x: 20, y: bottom - 8 }, `${barUm} µm`),
     );
@@ -101,7 +105,6 @@ export async function openViewer(parent, about, place, signed) {
 
   function drawBar() {
     const update = (change) => () => (change(), drawBar(), draw());
-    layers.style.opacity = overlays ? 1 : 0;
     fill(
       bar,
       keyButton("Esc", "Back", close),

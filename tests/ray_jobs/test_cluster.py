@@ -149,7 +149,7 @@ def test_every_other_job_through_the_sdk(cluster, demo, tmp_path):
         for name, keys in jobs.items()
     ]
     done = cluster.run("python", "-c", THROUGH_THE_SDK, json.dumps(entrypoints))
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stderr[-4000:]
     for name in ("eos_count/counts.csv", "eoe_predict/predictions.csv"):
         assert (tmp_path / name).read_text() == (demo / name.replace("_", "-")).read_text()
 
@@ -202,11 +202,9 @@ def test_a_training_outlives_a_worker_and_a_node(cluster, demo, tmp_path):
         words = [COMMAND, "eos", "train", f"out={tmp_path / name}", *keys]
         return running(words, tmp_path / f"{name}.log", env=cluster.environment)
 
-    with train("calm") as calm, train("out") as driver:
+    with train("calm") as calm:
         assert calm.wait(300) == 0, (tmp_path / "calm.log").read_text()
-        assert driver.wait(300) == 0
-    shutil.rmtree(tmp_path / "out")
-    (log := tmp_path / "out.log").unlink()
+    log = tmp_path / "out.log"
     with train("out") as driver:
         for kill, turn in ((kill_a_worker, 1), (kill_its_node, 2)):
             wait_for(lambda turn=turn: f"detector: round {turn}" in log.read_text())

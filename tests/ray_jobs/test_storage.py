@@ -58,7 +58,8 @@ def test_a_search_from_and_into_a_bucket(s3, demo):
 
     done = run_command(*search(out, "cohorts-0/hca"), env=s3.environment)
 
-    assert json.loads(s3.cat_file(f"{out}/summary.json"))["slides"] == 4, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert json.loads(s3.cat_file(f"{out}/summary.json"))["slides"] == 4
     pd.testing.assert_frame_equal(candidates(s3.ls(f"{out}/earlier")[0]), expected)
     secret = s3.environment["AWS_SECRET_ACCESS_KEY"]
     assert not any(secret.encode() in each for each in s3.cat(s3.find(out)).values())

@@ -135,10 +135,11 @@ def test_limits_give_a_refusal(server):
     for path, sent, cause in refusals:
         answer = server.admin.post(path, files=sent)
         assert answer.status_code == 422 and cause in answer.text
-    answer = server.admin.post(
-        "/mrna/score", files=zipped([("a.RCC", bytes(50 << 20))]), data={"patient": "p"}
-    )
-    assert "over 2 MB" in answer.text or answer.status_code == 422
+    bomb = zipped([("a.RCC", bytes(50 << 20))]) + [
+        ("manifest", ("m.csv", "path,site\na.RCC,distal"))
+    ]
+    (score,) = server.admin.post("/mrna/score", files=bomb).json()["scores"]
+    assert score["call"] is None and "over 2 MB" in score["reasons"][0]
     assert server.admin.post("/jobs", content=bytes(2 << 20)).status_code == 413
     endless = (b"II*\0" + bytes(1 << 20) for _ in range(21))
     assert server.admin.put("/uploads/a.tif", content=endless).status_code == 413
@@ -202,7 +203,8 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     words += ["--phases=coverage,fuzzing", "--suppress-health-check=all"]
     as_expert = [*words, "--include-path-regex=^/cases"]
     as_expert[2] = f"authorization: Bearer {server.new_token('fuzzer', 'expert')}"
-    for each in (words, as_expert):
+    # The admin comes last, since it revokes users.
+    for each in (as_expert, words):
         done = subprocess.run(
             [BIN / "schemathesis", "run", *each], cwd=tmp_path, capture_output=True, text=True
         )

@@ -1,0 +1,28 @@
+"""An 8-bit copy of a trained detector, which a CPU runs two to three times as fast."""
+
+import numpy as np
+import torch
+
+from mucosa.libs.bundle import INT8_SUFFIX
+from mucosa.libs.cells.peaks import sigmoid
+from mucosa.libs.cells.point_lesson import PointLesson
+from mucosa.libs.nets.augment import jitter_stain
+from mucosa.libs.nets.quantize import quantize
+from mucosa.libs.nets.run import OnnxNet
+from mucosa.libs.nets.spec import StoredNet
+
+EXAMPLES = 128
+# The mean, in the score of a crop's best peak.
+LARGEST_CHANGE = 0.025
+
+
+def int8_copy(name: str, stored: StoredNet, lesson: PointLesson) -> dict[str, StoredNet]:
+    """Empty unless it agrees with the full net, on other crops and in other stains."""
+    torch.manual_seed(0)
+    crops = lesson.draw_crops(2 * EXAMPLES, np.random.default_rng(0))
+    pixels = (
+        jitter_stain(torch.from_numpy(np.stack([each.pixels for each in crops]))).byte().numpy()
+    )
+    copy = quantize(stored, pixels[::2])
+    full, small = (sigmoid(OnnxNet(each)(pixels[1::2]).max((1, 2))) for each in (stored, copy))
+    return {name + INT8_SUFFIX: copy} if np.abs(full - small).mean() <= LARGEST_CHANGE else {}
