@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.bench import Bench
 
 SPEED = ("search", "count", "tiles", "predict", "mrna", "serving", "storage", "scale")
-ACCURACY = ("cohorts", "nuclei", "eos_starter", "robustness", "feedback", "planted")
+ACCURACY = ("cohorts", "nuclei", "eos_starter", "hca_starter", "feedback", "planted")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of real data")

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.bench import Bench
-from benchmarks.robustness import target_free
+from benchmarks.hca_starter import target_free
 from benchmarks.unseen import PATIENT, model_without_the_patient
 from mucosa.libs.cells.labels import distances, read_labels
 from mucosa.libs.cells.peaks import distinct

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from mucosa.libs.arrays import Points
+from mucosa.libs.arrays import Mask, Points
+from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.cells.sweep import Sweep
-from mucosa.libs.eos.anatomy import EPITHELIUM
+from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.files import Location
 from mucosa.libs.parallel import Spread, in_turn
@@ -87,9 +88,6 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detect
     # Blurred tissue has no layer that can be trusted, so all of it counts.
     unsearched, problems = sweep.gaps(grid)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
-    radius_px = THINNEST_EPITHELIUM_UM / 2 / grid.mpp
-    sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
-    thick = dilate(~dilate(~sure, radius_px), radius_px) & sure
     scores = sigmoid(peaks[:, 2])
     cells = pd.DataFrame(
         {
@@ -107,9 +105,20 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detect
         mpp=sweep.mpp,
         origin=sweep.origin,
         size=sweep.tissue.slide_size,
-        best_section_mm2=np.bincount(sweep.tissue.sections.values[thick]).max(initial=0)
-        * grid.pixel_mm2,
+        best_section_mm2=best_section_mm2(layers, epithelium, sweep.tissue.sections),
         epithelium_png=grid.like(epithelium).png(),
         preview=jpeg(tint(sweep.tissue.preview, unsearched, (0, 0, 0), 0.85)),
     )
     return Detections(ground, cells)
+
+
+def best_section_mm2(layers: Layers, epithelium: Mask, sections: Raster) -> float:
+    """The most epithelium that one section surely shows."""
+    radius_px, count = THINNEST_EPITHELIUM_UM / 2 / sections.mpp, sections.values.max() + 1
+    sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
+    thick = dilate(~dilate(~sure, radius_px), radius_px) & sure
+    areas = np.bincount(sections.values[thick], minlength=count)
+    if OTHER in layers.names:
+        # In a piece that is mostly stomach or bowel, what passes for epithelium is its muscle.
+        areas[areas < np.bincount(sections.values[layers.mask(OTHER)], minlength=count)] = 0
+    return float(areas.max()) * sections.pixel_mm2

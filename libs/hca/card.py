@@ -16,10 +16,10 @@ class Thresholds(BaseModel, frozen=True):
     # Peaks from `proposal` up are candidates; the best from `verify` up are verified.
     proposal: float = 0.06
     verify: float = 0.1
-    verified_per_mm2: float = 16
+    verified_per_mm2: float = 8
     # Near a verified cell from `confident` up, all from `second_look` up are verified too.
     confident: float = 0.4
-    second_look: float = 0.1
+    second_look: float = 0.15
     # A final score from here up stands in the way of "absent".
     likely: float = 0.5
 

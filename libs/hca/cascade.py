@@ -23,8 +23,8 @@ from mucosa.libs.slides.tiles import Damage
 from mucosa.libs.slides.tissue import Tissue
 
 SAME_CELL_UM = 12
-# A slide without a single good proposal still shows its reader the best that it has.
-FEWEST_VERIFIED = 36
+# Twice what a reader is shown, even on a small slide without a single good proposal.
+FEWEST_VERIFIED = 72
 LOOKS_PER_TASK = 32
 LOOK_REACH_UM = 6
 EVIDENCE_OF = {

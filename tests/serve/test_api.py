@@ -135,8 +135,9 @@ def test_limits_give_a_refusal(server):
     for path, sent, cause in refusals:
         answer = server.admin.post(path, files=sent)
         assert answer.status_code == 422 and cause in answer.text
-    bomb = zipped([("a.RCC", bytes(50 << 20))]) + [
-        ("manifest", ("m.csv", "path,site\na.RCC,distal"))
+    bomb = [
+        *zipped([("a.RCC", bytes(50 << 20))]),
+        ("manifest", ("m.csv", "path,site\na.RCC,distal")),
     ]
     (score,) = server.admin.post("/mrna/score", files=bomb).json()["scores"]
     assert score["call"] is None and "over 2 MB" in score["reasons"][0]

@@ -1,5 +1,7 @@
-"""Searches each patient's slide with the fold that never saw it: recoloured, and with no target."""
+"""Trains the ganglion starter, and searches each patient's slide with the fold that never saw it:
+as it is, recoloured, and with no target."""
 
+import itertools
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +11,11 @@ import numpy as np
 import shapely
 
 from benchmarks.bench import Bench
-from benchmarks.stains import by_stain_vectors, stain_of
+from benchmarks.stains import RECOLOURINGS, stain_of
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.card import Figures
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.evaluation import SpecimenRank, specimen_ranks
 from mucosa.libs.hca.model import Model, fold_folder, load_model
@@ -22,6 +25,10 @@ from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 
 TARGET_FREE_UM = 150
+DESCRIPTION = (
+    "model-labelled bowel wall of three adults (Patoloji Atlası), whose labels no pathologist "
+    "has checked"
+)
 
 
 def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:
@@ -42,7 +49,11 @@ def search(pixels: Rgb, slide: LabelledSlide, model: Model) -> tuple[SpecimenRan
 
 def main(bench: Bench) -> None:
     data, bundle = bench.data, bench.work / "leave-one-out"
-    bench.job("hca train", data=data / "bowel/manifest.csv", out=bundle, leave_one_out=True)
+    keys = {"data": data / "bowel/manifest.csv", "description": DESCRIPTION}
+    bench.job("hca train", out=bundle, leave_one_out=True, **keys)
+    result = bench.job("hca evaluate", data=keys["data"], model=bundle).summary["assessment"]
+    for each in (Figures(**figures) for figures in result["overall"] + result["variants"]):
+        print(each.group, *(f"{name} {value};" for name, value in each if name != "group"))
     entries = [
         each
         for each in read_entries(str(data / "bowel/manifest.csv"))
@@ -57,14 +68,12 @@ def main(bench: Bench) -> None:
         )
         reader = slide.file.open()
         pixels = reader.read(reader.bounds())
-        for name, stain in stains.items():
-            shown = (
-                pixels
-                if name == entry.patient
-                else by_stain_vectors(pixels, stains[entry.patient], stain)
-            )
+        print(f"{entry.patient}:", *search(pixels, slide, model))
+        for name, way in itertools.product(sorted(set(stains) - {entry.patient}), RECOLOURINGS):
+            shown = RECOLOURINGS[way](pixels, stains[entry.patient], stains[name])
             found, problems = search(shown, slide, model)
-            print(f"{entry.patient} in the stain of {name}:", found, problems, flush=True)
+            ranked = f"first cell at {found.first_true_rank}, top three {found.top3_score:.2f}"
+            print(f"  in the stain of {name}, by {way}: {ranked}", *problems)
         found, _ = search(
             target_free(pixels, slide), replace(slide, marked=shapely.Polygon()), model
         )
