@@ -146,7 +146,7 @@ def _entry(row: tables.Row, folder: Location) -> Entry:
         path=beside(folder, row["path"]),
         patient=patient,
         specimen=Specimen(case, row.get("specimen", case)),
-        mpp=_pixel_size(row["mpp"]) if "mpp" in row else None,
+        mpp=_pixel_size(row.get("mpp", "")),
         annotations=beside(folder, row["annotations"]) if "annotations" in row else None,
         complete=complete in YES,
         stain=row.get("stain", "H&E"),
@@ -160,7 +160,9 @@ def _entry(row: tables.Row, folder: Location) -> Entry:
     )
 
 
-def _pixel_size(text: str) -> float:
+def _pixel_size(text: str) -> float | None:
+    if text.lower() in tables.MISSING:
+        return None
     try:
         # No pixel is a thousand microns wide, so a comma can only be a decimal one.
         return float(text.replace(",", "."))

@@ -1,6 +1,7 @@
 """Tables as people save them, and CSV that is safe to open in a spreadsheet."""
 
 import csv
+import functools
 import io
 import itertools
 import math
@@ -21,15 +22,22 @@ Row = dict[str, str]
 
 
 def read_table(path: Location, key_column: str) -> dict[int, Row]:
-    """Rows of text by their number in the file, with lower-case columns and no empty cells."""
+    """Rows of text by their number in the file, with columns by `column_key` and no empty cells."""
     header, rows = read_cells(path, (key_column,))
-    names = _names(header)
+    names = list(map(column_key, header))
     if repeated := {name for name in names if name and names.count(name) > 1}:
         raise InputError(f"{path.name} has the column '{min(repeated)}' twice")
     return {
         number: {name: text for name, text in zip(names, texts, strict=True) if text}
         for number, texts in rows.items()
     }
+
+
+@functools.lru_cache
+def column_key(title: str) -> str:
+    """`Peak count` is peak_count, and `Patient ID` is patient."""
+    key = re.sub(r"[\s_-]+", "_", title.strip().lower())
+    return re.sub(r"^(patient|case|specimen)_?id$", r"\1", key)
 
 
 def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int, list[str]]]:

@@ -35,8 +35,6 @@ def require_enough(cohort: Cohort, classes: set[str]) -> None:
             )
 
 
-# Checking each small tree's parameters takes longer than growing it.
-@config_context(skip_parameter_validation=True)  # type: ignore[untyped-decorator]
 def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer:
     """Every sample must have these sites. `recipe` has its positive class and marker settled."""
     layout = cohort.layout.model_copy(update={"sites": sites})
@@ -48,14 +46,18 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
     # Between them, the folds grow one forest's worth of trees.
     smaller = recipe.model_copy(update={"trees": recipe.trees // INNER_FOLDS})
     for test in deal_folds(labels, patients, INNER_FOLDS, rng):
-        pipeline = score_pipeline(layout, smaller).fit(rows[~test], labels[~test])
+        pipeline = _fitted(layout, smaller, rows[~test], labels[~test])
         logs = layout.split(pipeline[0].transform(rows[test]))
         unseen[test] = 100 * _decider(pipeline).probabilities(*logs)[:, column]
     cutoff = best_cutoff(unseen, positive, patients, rng)
-    if recipe.cutoff != "roc":
+    if recipe.cutoff == "roc":
+        # Where the ROC is flat, one odd control can put its best point at 90. A patient who is
+        # more likely ill than not is never called well.
+        cutoff = cutoff.moved_to(min(cutoff.value, 50))
+    else:
         cutoff = cutoff.moved_to(PAPER_CUTOFF if recipe.cutoff == "paper" else recipe.cutoff)
 
-    pipeline = score_pipeline(layout, recipe).fit(rows, labels)
+    pipeline = _fitted(layout, recipe, rows, labels)
     logs_by_site, _ = layout.split(pipeline[0].transform(rows))
     decider = _decider(pipeline)
     loop, marker = _marker_loop(logs_by_site, positive, patients, layout, recipe.marker, rng)
@@ -76,6 +78,12 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
         ]
         weights = np.tensordot(signs, decider.factor_weights, 1)
     return Scorer(layout, fitted, decider, Axis(weights, middle), marker)
+
+
+def _fitted(layout: Layout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:
+    # Checking each small tree's parameters takes longer than growing it.
+    with config_context(skip_parameter_validation=True):
+        return score_pipeline(layout, recipe).fit(rows, labels)
 
 
 def _decider(pipeline: Pipeline) -> Forest | Linear:

@@ -33,7 +33,8 @@ class Sample:
 
     def text(self, column: str) -> str:
         """It may stand on any or all of the sample's rows."""
-        values = {row[column.lower()] for row in self.rows if column.lower() in row}
+        key = tables.column_key(column)
+        values = {row[key] for row in self.rows if key in row}
         if len(values) > 1:
             raise InputError(f"{self} has the {column} '{min(values)}' and also '{max(values)}'")
         return values.pop() if values else ""
@@ -60,7 +61,7 @@ class Source:
         return digest(self.rows, *lanes)
 
     def require_column(self, column: str) -> None:
-        if not any(column.lower() in row for row in self.rows.values()):
+        if not any(tables.column_key(column) in row for row in self.rows.values()):
             raise InputError(f"data= must be a manifest with values in a '{column}' column")
 
     def samples(self) -> list[Sample]:

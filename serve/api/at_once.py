@@ -12,6 +12,7 @@ from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import InputError
 from mucosa.libs.review.users import Role
 from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
+from mucosa.libs.tables import column_key
 from mucosa.serve.answers import Classified, Counted, Scored, WorkedUp
 from mucosa.serve.api.types import Line, allowed
 from mucosa.serve.calls import ask
@@ -47,7 +48,7 @@ class Lanes(BaseModel, frozen=True, extra="forbid"):
         pairs = [each.split("=", 1) for each in self.extras if each]
         if any(len(pair) < 2 for pair in pairs):
             raise InputError("write each of the extras as name=value")
-        columns = {name.strip().lower(): value.strip() for name, value in pairs}
+        columns = {column_key(name): value.strip() for name, value in pairs}
         columns |= {"patient": self.patient, "visit": self.visit}
         return LaneRequest(
             files=[await _read(each) for each in self.lanes],

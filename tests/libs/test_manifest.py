@@ -119,3 +119,9 @@ def test_name_patterns():
     assert compile_pattern("{case}/{specimen}").fullmatch("c1/a.ome.tif")["specimen"] == "a"
     with pytest.raises(InputError, match="must name some of"):
         compile_pattern("{colour}")
+
+
+def test_titles_in_words_and_a_pixel_size_that_is_not_known(tmp_path):
+    (tmp_path / "m.csv").write_text("Path,Patient ID,Peak Count,MPP\na.svs,007,12,n/a")
+    (entry,) = read_entries(str(tmp_path / "m.csv"))
+    assert (entry.patient, entry.peak_count, entry.mpp) == ("007", 12, None)

@@ -81,6 +81,10 @@ def test_the_demo_has_the_papers_shape(demo):
     assert report.count("<img") == 7 and "are invented" in report
 
 
+def test_the_cut_off_never_overrules_a_majority(demo):
+    assert all(each["cutoff"]["value"] <= 50 for each in summary_of(demo / "mrna-train")["scorers"])
+
+
 def test_therapy_lowers_the_score(demo):
     paired = summary_of(demo / "mrna-score")["paired_test"]
     assert paired["patients"] == 5 and paired["ratio"] < 0.5

@@ -7,7 +7,7 @@ from mucosa.libs.hca.rules import Outcome, decide
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.status import Status
 
-PRESENT, ABSENT, DOUBT = Outcome
+PRESENT, ABSENT, DOUBT = Outcome.PRESENT, Outcome.ABSENT, Outcome.DOUBT
 readings = st.lists(st.sampled_from([None, 1, 2, 3, 4, 5]), max_size=12)
 rule_sets = st.sampled_from(["safe", "paper"])
 
