@@ -25,10 +25,9 @@ def locate(where: str | os.PathLike[str] | Location) -> Location:
     text = str(where)
     if "://" in text:
         # It would be repeated in every report, message and saved config.
-        if (url := urlsplit(text)).password or url.query:
-            raise InputError(
-                f"a URL on {url.hostname} holds a password or a query; give a plain one"
-            )
+        if re.search(r"://([^/]*@|[^/]*:(?!\d+/).*@)|\?.", text):
+            raise InputError("a URL holds a user, a password or a query; give a plain one")
+        url = urlsplit(text)
         # Other processes write there too, so no listing may be remembered.
         fresh: dict[str, Any] = (
             {} if url.scheme.startswith("http") else {"use_listings_cache": False}

@@ -131,6 +131,10 @@ def _prepare(
                 surveys.append(Survey(problems=[drawn]))
             else:
                 pictures |= drawn
+    # The sets close up, or one with a gap could never be scored.
+    numbers = {old: new for new, old in enumerate(sorted(pictures), 1)}
+    pictures = {numbers[old]: picture for old, picture in pictures.items()}
+    ranked["image"] = ranked["image"].map(numbers).fillna(0).astype(int)
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
     paths = {f"image-{image}.jpg": f"sets/{folder}/{image_name(image)}" for image in pictures}
     for path, picture in zip(paths.values(), pictures.values(), strict=True):
@@ -139,7 +143,7 @@ def _prepare(
     sheets = {entry: found.survey for entry, found in slides.items()}
     maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
     maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
-    dossier = search_dossier(entries[0], sheets, viewed, result, model, paths)
+    dossier = search_dossier(entries[0], sheets, ranked.loc[viewed.index], result, model, paths)
     dossier.save(output.folder, folder, maps)
 
     illustrated = position < MOST_ILLUSTRATED

@@ -10,12 +10,15 @@ from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
 
 from mucosa.conf.schema import JOBS
 from mucosa.conf.server import Served
-from mucosa.libs.errors import explain
+from mucosa.libs.errors import explain, is_storage_failure
+from mucosa.libs.manifest import read_entries
 from mucosa.libs.review.cases import add_run
 from mucosa.libs.review.tables import SlideJob, now
+from mucosa.ray_jobs.runtime.lock import BusyError
 from mucosa.serve.job_workers import Cancelled, ReplicaWorkers
 from mucosa.serve.site import Site
 
@@ -66,7 +69,9 @@ class JobRunner:
     async def _see_through(self, job: SlideJob) -> None:
         if job.starts > MOST_STARTS or job.task not in self._models:
             cause = (
-                "it was interrupted too often" if job.task in self._models else "its model is gone"
+                (job.error or "it was interrupted too often")
+                if job.task in self._models
+                else "its model is gone"
             )
             await asyncio.to_thread(self._record, job, state=State.FAILED, error=cause)
             return
@@ -84,7 +89,7 @@ class JobRunner:
             workers.cancelled = True
             await ending
 
-    def _run(self, job: SlideJob, workers: ReplicaWorkers) -> dict[str, str]:
+    def _run(self, job: SlideJob, workers: ReplicaWorkers) -> dict[str, Any]:
         """The very command, with replicas for its workers. It resumes as the command does."""
         folder, command = self._site.job_folder(job.folder), COMMANDS[job.task]
         keys = {
@@ -94,16 +99,22 @@ class JobRunner:
             "compute": workers.compute,
         }
         try:
+            # A link may have taken a slide's place while the job waited.
+            for entry in read_entries(str(folder / MANIFEST)):
+                self._site.find(str(entry.path))
             config = JOBS[command].model_validate(job.settings | keys)
             module = importlib.import_module(f"mucosa.ray_jobs.{command}")
             module.run(config, lambda *_: contextlib.closing(workers))
-            if job.task != "eoe":
-                add_run(self._site.database, folder / OUT, run_name(job))
+            name, is_reviewed = f"job {job.id}", job.task != "eoe"
+            cases = add_run(self._site.database, folder / OUT, name) if is_reviewed else []
         except Cancelled:
             return {"state": State.CANCELLED}
         except Exception as error:
-            return {"state": State.FAILED, "error": explain(error, "the job")}
-        return {"state": State.DONE}
+            # Left running, it falls silent and is taken up again.
+            passing = isinstance(error, BusyError | OperationalError) or is_storage_failure(error)
+            ended = {} if passing else {"state": State.FAILED}
+            return {"error": explain(error, "the job"), **ended}
+        return {"state": State.DONE, "cases": cases, "error": None}
 
     def _record(self, job: SlideJob, **values: object) -> bool:
         """False if the job was cancelled, or is another runner's by now."""
@@ -112,7 +123,3 @@ class JobRunner:
             return bool(
                 session.scalar(ours.values(heard_at=now(), **values).returning(SlideJob.id))
             )
-
-
-def run_name(job: SlideJob) -> str:
-    return f"job {job.id}"

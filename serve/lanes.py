@@ -1,6 +1,7 @@
 """Uploaded RCC files, as the lanes and samples that `mrna score` would make of them."""
 
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.lane import Lane
@@ -37,7 +38,11 @@ class LaneRequest:
                 raise InputError(f"a request may hold {MOST_LANES} lanes")
         require_each_once([name for name, _ in found], "the request")
         lanes = dict(found)
-        rows = self._listed(self.manifest) if self.manifest else self._by_site(list(lanes))
+        rows = (
+            self._listed(self.manifest, list(lanes))
+            if self.manifest
+            else self._by_site(list(lanes))
+        )
         return Source({name: lanes.get(name, f"{name} was not sent") for name in rows}, rows)
 
     def _by_site(self, names: list[str]) -> dict[str, Row]:
@@ -50,7 +55,7 @@ class LaneRequest:
             for name, site in zip(names, self.sites, strict=True)
         }
 
-    def _listed(self, manifest: Upload) -> dict[str, Row]:
+    def _listed(self, manifest: Upload, sent: list[str]) -> dict[str, Row]:
         # A spreadsheet is an archive, and could unpack to any size.
         is_text = manifest.name.lower().endswith((".csv", ".tsv", ".txt"))
         if not is_text or len(manifest.content) > LARGEST_MANIFEST_BYTES or self.sites:
@@ -61,5 +66,13 @@ class LaneRequest:
             rows = list(read_table(path, "path").values())
         if not 0 < len(rows) <= MOST_LANES or not all("path" in row for row in rows):
             raise InputError(f"{manifest.name} must have 1 to {MOST_LANES} rows, each with a path")
-        require_each_once([row["path"] for row in rows], manifest.name)
-        return {row["path"]: self.columns | row for row in rows}
+        names = [_lane_meant(row, sent) for row in rows]
+        require_each_once(names, manifest.name)
+        return {name: self.columns | row for name, row in zip(names, rows, strict=True)}
+
+
+def _lane_meant(row: Row, sent: list[str]) -> str:
+    """Files arrive without their folders."""
+    name = row.get("lane", "") if row["path"].lower().endswith(".zip") else row["path"]
+    alike = [each for each in sent if PureWindowsPath(each).name == PureWindowsPath(name).name]
+    return alike[0] if len(alike) == 1 else name or row["path"]

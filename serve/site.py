@@ -15,7 +15,12 @@ from mucosa.libs.review.database import Database
 from mucosa.libs.review.tables import User
 from mucosa.libs.review.users import Role, holder_of, issue_token
 from mucosa.libs.slides.formats import files_of
-from mucosa.ray_jobs.runtime.reach import node_count, on_every_node, require_lasting
+from mucosa.ray_jobs.runtime.reach import (
+    call_up_a_worker,
+    node_count,
+    on_every_node,
+    require_lasting,
+)
 
 ADMIN_TOKEN = "admin.token"
 # These name other files inside themselves, wherever they like.
@@ -40,6 +45,8 @@ class Site:
         roots = [on_disk(each, "roots").resolve() for each in settings.roots]
         if missing := [root for root in roots if not root.is_dir()]:
             raise InputError(f"roots= names {missing[0]}, which is no folder")
+        if any(root.is_relative_to(folder.resolve()) for root in roots):
+            raise InputError("out= holds a folder of roots=; give the server a folder of its own")
         folder.mkdir(0o700, parents=True, exist_ok=True)
         write_whole(folder / PICTURES_MARKER, "")
         database, largest = Database.of(folder, settings.database), settings.largest_slide_gb * 1e9
@@ -61,8 +68,10 @@ class Site:
         """A path under a root, or relative to one. The missing and the barred look alike."""
         for root in (*self.roots, self.uploads):
             path = Path(os.path.realpath(root / text))
+            # A manifest would read a backslash as a step in the path.
+            is_plain = "://" not in text and "\\" not in str(path)
             # Unlike pathlib's, this is false for a name that is too long.
-            if "://" not in text and self._holds(path) and os.path.exists(path):  # noqa: PTH110
+            if is_plain and self._holds(path) and os.path.exists(path):  # noqa: PTH110
                 if path.suffix.lower() in POINTING_FORMATS:
                     raise OutOfBoundsError(f"{path.name} names other files; export it as a TIFF")
                 if all(self._holds(Path(str(each)).resolve()) for each in files_of(path)):
@@ -71,6 +80,7 @@ class Site:
 
     def require_shared(self) -> None:
         """A replica may land on any node, and must find the same reviews there."""
+        call_up_a_worker()
         if node_count() == 1:
             return
         if self.database.is_sqlite:
@@ -80,6 +90,8 @@ class Site:
                 raise InputError(f"the node at {node} cannot see {fault}")
 
     def _fault(self) -> str | None:
+        if unseen := [root for root in self.roots if not root.is_dir()]:
+            return f"{unseen[0]}; mount it at the same place on every node"
         try:
             token = (self.folder / ADMIN_TOKEN).read_text().strip()
         except OSError:
@@ -101,7 +113,9 @@ class Site:
         """At the first start, and whenever the file has been deleted."""
         file = self.folder / ADMIN_TOKEN
         with self.database.session() as session:
-            if not (file.exists() and session.scalar(select(User).filter_by(name=Role.ADMIN))):
+            admin = session.scalar(select(User).filter_by(name=Role.ADMIN))
+            if not (admin and file.exists()):
+                session.add(admin := admin or User(name=Role.ADMIN, role=Role.ADMIN))
                 with replacing(file) as scratch:
                     scratch.touch(0o600)
-                    scratch.write_text(issue_token(session, Role.ADMIN, Role.ADMIN) + "\n")
+                    scratch.write_text(issue_token(admin) + "\n")

@@ -106,7 +106,9 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
         else Call.BELOW
     )
     if most:
-        about["x"], about["y"] = (centre if peak else doubtful_centre) / ground.mpp
+        # The field that someone must check is the one that decides the call.
+        shown = centre if peak and call != Call.BORDERLINE else doubtful_centre
+        about["x"], about["y"] = shown / ground.mpp
     above = field_counts(found, rule.field_mm2)[epithelium.values] >= rule.threshold
     return Count(
         **{"per_mm2": round(peak / rule.field_mm2, 1)} | about,

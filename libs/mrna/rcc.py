@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -18,6 +19,17 @@ from mucosa.libs.tables import read_number
 # Real ones have some 30 kB.
 LARGEST_BYTES = 2 << 20
 MOST_IN_A_ZIP = 20_000
+# What unpacking and parsing raise on a damaged file.
+BROKEN = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    csv.Error,
+    LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
 Opener = Callable[[], IO[bytes]]
 
 
@@ -31,13 +43,13 @@ def read_rcc(name: str, opener: Opener) -> Lane:
         with opener() as file:
             stream = gzip.GzipFile(fileobj=file) if name.lower().endswith(".gz") else file
             content = stream.read(LARGEST_BYTES + 1)
+        if len(content) > LARGEST_BYTES:
+            raise InputError(f"{name} is over {LARGEST_BYTES >> 20} MB, which no RCC file is")
+        return parse_rcc(name, content.decode("utf-8-sig", "replace"))
     except FileNotFoundError as error:
         raise InputError(f"{name} does not exist") from error
-    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError) as error:
+    except BROKEN as error:
         raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
-    if len(content) > LARGEST_BYTES:
-        raise InputError(f"{name} is over {LARGEST_BYTES >> 20} MB, which no RCC file is")
-    return parse_rcc(name, content.decode("utf-8-sig", "replace"))
 
 
 def zip_members(
@@ -51,7 +63,7 @@ def zip_members(
                 raise InputError(f"{name} must hold 1 to {most:,} RCC files")
             for member in members:
                 yield member.filename, functools.partial(archive.open, member)
-    except zipfile.BadZipFile as error:
+    except BROKEN as error:
         raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
 
 

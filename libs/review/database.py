@@ -26,7 +26,9 @@ class Database:
         if not url:
             return cls(URL.create("sqlite", database=str(folder / SQLITE_FILE)))
         try:
-            if (parsed := make_url(url)).get_backend_name() in {"postgres", "postgresql"}:
+            parsed = make_url(url)
+            # An @ in the password puts the rest of it into the host, which errors would quote.
+            if parsed.get_backend_name() in {"postgres", "postgresql"} and url.count("@") < 2:
                 return cls(parsed.set(drivername="postgresql+psycopg"))
         except (ArgumentError, ValueError):
             pass

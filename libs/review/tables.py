@@ -22,8 +22,11 @@ class User(Row):
 
     name: Mapped[str] = mapped_column(unique=True)
     role: Mapped[str]
-    # None once it is revoked.
     token_digest: Mapped[str | None] = mapped_column(unique=True)
+
+    @property
+    def revoked(self) -> bool:
+        return self.token_digest is None
 
 
 class Case(Row):
@@ -101,4 +104,5 @@ class SlideJob(Row):
     starts: Mapped[int] = mapped_column(default=0)
     heard_at: Mapped[datetime] = mapped_column(DateTime, default=now)
     progress: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    cases: Mapped[list[int]] = mapped_column(JSON, default=list)
     error: Mapped[str | None]

@@ -7,7 +7,6 @@ from enum import StrEnum
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from mucosa.libs.errors import InputError
 from mucosa.libs.review.tables import User
 
 
@@ -18,15 +17,9 @@ class Role(StrEnum):
     READER = "reader"
 
 
-def issue_token(session: Session, name: str, role: Role) -> str:
-    """To a new user, or in place of a known user's."""
-    user = session.scalar(select(User).filter_by(name=name)) or User(name=name, role=role)
-    if user.role != role:
-        # Their readings were judged by the rules for that role.
-        raise InputError(f"{name} has the role {user.role}, which cannot change; use another name")
-    token = secrets.token_urlsafe(32)
-    user.token_digest = _digest(token)
-    session.add(user)
+def issue_token(user: User) -> str:
+    """In place of any that they had."""
+    user.token_digest = _digest(token := secrets.token_urlsafe(32))
     return token
 
 

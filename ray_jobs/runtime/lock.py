@@ -5,7 +5,7 @@ import itertools
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,61 +13,68 @@ from filelock import FileLock, Timeout
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, write_whole
 
+LOCK = ".work/lock"
 # An object store has no locks, so its holder keeps writing to a file.
 BEAT_S, SILENT_BEATS = 2, 5
 
 
+class BusyError(InputError):
+    def __str__(self) -> str:
+        return f"another run is writing to {self.args[0]}; wait, or choose another out="
+
+
 @contextlib.contextmanager
-def only_writer(folder: Location) -> Iterator[None]:
-    file = folder / ".work" / "lock"
-    taken = InputError(f"another run is writing to {folder}; wait, or choose another out=")
-    if not isinstance(file, Path):
+def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
+    """Yields a check, which raises if the folder has been lost to another run meanwhile."""
+    if not isinstance(folder, Path):
         if set(str(folder)) & set("*?["):
             raise InputError("a URL for out= may not hold *, ? or [, which would match others")
-        with _lease(file, taken):
-            yield
+        with _lease(folder) as check:
+            yield check
         return
-    file.parent.mkdir(parents=True, exist_ok=True)
+    (folder / LOCK).parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(file).acquire(blocking=False)
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout:
-        raise taken from None
+        raise BusyError(folder) from None
     with lock:
-        yield
+        yield lambda: None
 
 
 @contextlib.contextmanager
-def _lease(file: Location, taken: InputError) -> Iterator[None]:
+def _lease(folder: Location) -> Iterator[Callable[[], None]]:
     def holder() -> str:
         with contextlib.suppress(FileNotFoundError):
             return file.read_text()
         return ""
+
+    def check() -> None:
+        if not holder().startswith(name):
+            raise BusyError(folder)
 
     def keep_beating() -> None:
         for beat in itertools.count():
             if ended.wait(BEAT_S):
                 return
             with contextlib.suppress(Exception):  # the storage is away, and may come back
-                if holder().startswith(name):
-                    write_whole(file, f"{name} {beat}")
+                check()
+                write_whole(file, f"{name} {beat}")
 
-    name, ended = uuid.uuid4().hex, threading.Event()
+    file, name, ended = folder / LOCK, uuid.uuid4().hex, threading.Event()
     if last := holder():
         for _ in range(SILENT_BEATS):
             time.sleep(BEAT_S)
             if holder() != last:
-                raise taken
+                raise BusyError(folder)
     write_whole(file, name)
     # Of two that came at once, the later one's name stands.
     time.sleep(BEAT_S / 2)
-    if holder() != name:
-        raise taken
+    check()
     (heart := threading.Thread(target=keep_beating, daemon=True)).start()
     try:
-        yield
+        yield check
     finally:
         ended.set()
         heart.join()
-        if not holder().startswith(name):
-            raise taken
+        check()
         file.unlink()

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -30,6 +30,7 @@ class Output:
     config: Job
     # The last run here ended without a word: it was killed, or a file crashed its process.
     crashed: bool
+    require_ours: Callable[[], None]
 
     @property
     def work(self) -> Location:
@@ -38,10 +39,12 @@ class Output:
 
     def make_picture_folders(self, *names: str) -> None:
         """Marked, so that no later command takes their pictures for slides."""
+        self.require_ours()
         for name in names:
             write_whole(self.folder / name / PICTURES_MARKER, "")
 
     def finish(self, summary: Mapping[str, object], **for_report: object) -> None:
+        self.require_ours()
         name = job_name(type(self.config))
         header = {"format_version": FORMAT_VERSION, "mucosa": VERSION, "job": name}
         write_whole(self.folder / "report.html", render(name, **header, **summary, **for_report))
@@ -54,9 +57,9 @@ def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator
     """`results` names what the job writes. `inputs` changes whenever they could."""
     folder = locate(config.out)
     require_lasting(folder)
-    with only_writer(folder):
+    with only_writer(folder) as require_ours:
         running = folder / ".work" / "running"
-        output = Output(folder, config, crashed=running.exists())
+        output = Output(folder, config, running.exists(), require_ours)
         settings = config.model_dump(mode="json", exclude={"compute", "out"})
         _make_room(output, [*ALWAYS, *results], digest(VERSION, settings, inputs))
         saved = yaml.safe_dump(config.model_dump(mode="json"), allow_unicode=True)

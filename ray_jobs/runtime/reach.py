@@ -23,6 +23,14 @@ def node_count() -> int:
     return sum(node["Alive"] for node in ray.nodes())
 
 
+def call_up_a_worker() -> None:
+    """An autoscaling cluster has none to ask until a task needs one."""
+    import ray
+
+    if not ray.cluster_resources().get("CPU"):
+        ray.get(ray.remote(num_cpus=1)(lambda: None).remote())
+
+
 def on_every_node(work: Callable[[], Result]) -> dict[str, Result]:
     """By the node's name. One that dies meanwhile is left out."""
     import ray
@@ -48,16 +56,13 @@ def on_every_node(work: Callable[[], Result]) -> dict[str, Result]:
 
 
 def require_visible(paths: Sequence[Location]) -> None:
-    import ray
-
     paths = list(filter(_exists, paths[:MOST_CHECKED]))
 
     def unseen() -> str | None:
         return next((str(path) for path in paths if not _exists(path)), None)
 
-    # An autoscaling cluster has no worker to ask until a task needs one.
-    asked = {"a worker": ray.get(ray.remote(num_cpus=1)(unseen).remote())}
-    for node, path in (on_every_node(unseen) | asked).items():
+    call_up_a_worker()
+    for node, path in on_every_node(unseen).items():
         if path:
             raise InputError(
                 f"{path} cannot be seen from {node}; use a disk that every node mounts at the "

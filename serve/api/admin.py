@@ -31,8 +31,8 @@ class Account(Person, frozen=True):
 
 
 @router.get("/session")
-def who_am_i(user: Anyone) -> Person:
-    return Person.model_validate(user)
+def who_am_i(user: Anyone) -> Account:
+    return Account.model_validate(user)
 
 
 @router.post("/session", status_code=204)
@@ -50,18 +50,25 @@ def sign_out(response: Response, _: Anyone) -> None:
 @router.get("/users")
 def users(site: Here, _: Admin) -> list[Account]:
     with site.database.session() as session:
-        return [
-            Account(id=each.id, name=each.name, role=Role(each.role), revoked=not each.token_digest)
-            for each in session.scalars(select(User).order_by(User.id))
-        ]
+        return list(map(Account.model_validate, session.scalars(select(User).order_by(User.id))))
 
 
 @router.post("/users", status_code=201)
-def new_token(person: Person, site: Here, _: Admin) -> dict[str, str]:
-    """For a new user, or in place of a known user's. It is shown this once."""
-    _spare_the_first_admin(person.name)
+def add_user(person: Person, site: Here, _: Admin) -> dict[str, str]:
+    """Their token is shown this once."""
     with site.database.session() as session:
-        return {"token": issue_token(session, person.name, person.role)}
+        if session.scalar(select(User).filter_by(name=person.name)):
+            raise InputError(f"there is a user called {person.name} already")
+        session.add(user := User(**dict(person)))
+        return {"token": issue_token(user)}
+
+
+@router.post("/users/{user_id}/token")
+def replace_token(user_id: Number, site: Here, _: Admin) -> dict[str, str]:
+    with site.database.session() as session:
+        user = session.get_one(User, user_id)
+        _spare_the_first_admin(user.name)
+        return {"token": issue_token(user)}
 
 
 @router.delete("/users/{user_id}", status_code=204)

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from cachetools import TTLCache
 from fastapi import HTTPException, Request, Response
@@ -38,8 +37,8 @@ def token_of(request: Request) -> str:
     if scheme.lower() == "bearer":
         return token.strip()
     # A page on another port of this host gets the cookie sent along too.
-    origin = urlsplit(request.headers.get("origin", "").replace("[", "").replace("]", "")).netloc
-    is_own = origin == request.headers.get("host", "").replace("[", "").replace("]", "")
+    host, origin = (request.headers.get(name, "") for name in ("host", "origin"))
+    is_own = request.headers.get("sec-fetch-site") == "same-origin" or origin.endswith(f"//{host}")
     return request.cookies.get(COOKIE, "") if request.method == "GET" or is_own else ""
 
 
@@ -90,6 +89,9 @@ class Gate:
             except OperationalError:
                 return JSONResponse({"detail": "the database cannot be reached"}, 503)
         if token and user:
+            # Tabs share the cookie, and one may still show the last reader's case.
+            if request.headers.get("x-mucosa-user", str(user.id)) != str(user.id):
+                return JSONResponse({"detail": "someone else has signed in; reload the page"}, 409)
             request.scope["user"] = user
             return None
         challenge = {"www-authenticate": "Bearer"}

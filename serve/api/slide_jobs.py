@@ -19,11 +19,11 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.files import replacing, write_whole
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.review.tables import Case, SlideJob
+from mucosa.libs.review.tables import SlideJob
 from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
 from mucosa.libs.tables import csv_text
 from mucosa.serve.api.types import Caller, Here, Line, Number, PathText
-from mucosa.serve.jobs import MANIFEST, OUT, State, run_name
+from mucosa.serve.jobs import MANIFEST, OUT, State
 from mucosa.serve.uploads import SIGNATURE_BYTES, require_picture, safe_name
 
 MOST_SLIDES, MOST_WAITING = 2000, 1000
@@ -161,9 +161,8 @@ def job_result(job_id: Number, site: Here, _: Caller) -> JobResult:
         result = JobResult.model_validate(job)
         if job.state != State.DONE:
             return result
-        cases = list(session.scalars(select(Case.id).filter_by(run=run_name(job))))
     summary = json.loads((site.job_folder(job.folder) / OUT / "summary.json").read_bytes())
-    return result.model_copy(update={"summary": summary, "cases": cases})
+    return result.model_copy(update={"summary": summary})
 
 
 @router.get("/jobs/{job_id}/{name}", response_class=FileResponse)

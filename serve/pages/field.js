@@ -11,7 +11,7 @@ export async function showField(view, about) {
   const { mpp, size } = about.slides[0];
   const { by_model: count, threshold, frame } = field;
   const side = make("div");
-  const browse = size && keyButton("S", "Show the slide", () => openViewer(view, about, { slide: 0, ...count, image: frame && 1 }, false));
+  const browse = size && keyButton("S", "Show the slide", () => openViewer(view, about, { ...count, slide: 0, image: frame && 1 }, false));
   if (!frame) {
     const words = count.peak_count === 0 ? "No eosinophil was found in the epithelium." : "There is no count.";
     return fill(view, heading(about), make("p", { class: "outcome" }, words), browse);
@@ -50,8 +50,9 @@ export async function showField(view, about) {
     fill(
       side,
       make("p", { class: "outcome" }, `${cells.length} eosinophils in ${count.field_mm2} mm²`),
-      make("p", {}, `${verdict} the threshold of ${threshold}. The model counted ${count.peak_count}.`),
-      make("p", {}, "Green rings are counted, and amber ones are not. Click a cell to add or remove it. The field stays where the model put it."),
+      make("p", {}, `${verdict} the threshold of ${threshold}.`),
+      make("p", {}, "The model's call is ", make("b", {}, count.call), `: a peak of ${count.peak_count}, or ${count.peak_count_with_doubtful} with doubtful cells.`),
+      make("p", {}, "Green rings are counted, and amber ones, doubtful or removed, are not. Click a cell to add or remove it. The field stays where the model put it."),
       make(
         "div",
         { class: "bar" },

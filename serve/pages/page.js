@@ -26,9 +26,10 @@ export function complain(message) {
   Object.assign(document.querySelector("#trouble"), { textContent: message, hidden: !message });
 }
 
+export const headers = { "content-type": "application/json" };
+
 export async function call(path, body, method = body ? "POST" : "GET") {
-  const options = { method, headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
-  const answer = await fetch(path, options);
+  const answer = await fetch(path, { method, headers, body: JSON.stringify(body) });
   const content = await answer.json().catch(() => ({}));
   if (answer.ok) return content;
   throw new Error(content.detail?.[0]?.msg ?? content.detail ?? `the server answered ${answer.status}`);

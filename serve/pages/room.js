@@ -1,7 +1,7 @@
 // Chooses the view from the address, and gives each key to the button that shows it.
 
 import { showField } from "./field.js";
-import { call, complain, fill, make } from "./page.js";
+import { call, complain, fill, headers, make } from "./page.js";
 import { showSets } from "./sets.js";
 import { showWorklist } from "./worklist.js";
 
@@ -22,6 +22,7 @@ document.querySelector("#sign-out").onclick = async () => {
 };
 
 const me = await call("session");
+headers["x-mucosa-user"] = me.id;
 document.querySelector("#who").textContent = `${me.name} (${me.role})`;
 
 async function route() {

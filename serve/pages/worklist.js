@@ -41,10 +41,9 @@ async function administration(view, news) {
   const name = make("input", { required: "", "aria-label": "Name", placeholder: "Name" });
   const roles = ["reader", "expert", "client", "admin"].map((role) => make("option", {}, role));
   const role = make("select", { "aria-label": "Role" }, roles);
-  async function onsubmit() {
-    const { token } = await call("users", { name: name.value, role: role.value });
-    administration(view, [`The token of ${name.value}, shown this once: `, make("code", {}, token)]);
-  }
+  const show = (holder, { token }) => administration(view, [`The token of ${holder}, shown this once: `, make("code", {}, token)]);
+  const onsubmit = async () => show(name.value, await call("users", { name: name.value, role: role.value }));
+  const renew = async (user) => show(user.name, await call(`users/${user.id}/token`, {}));
   async function revoke(user) {
     await call(`users/${user.id}`, undefined, "DELETE");
     administration(view);
@@ -53,13 +52,14 @@ async function administration(view, news) {
     user.name,
     user.role,
     user.revoked ? "revoked" : make("button", { onclick: () => revoke(user) }, "Revoke"),
+    make("button", { onclick: () => renew(user) }, "Replace the token"),
   ]);
   return fill(
     view,
     make("h2", {}, "Users"),
     make("p", {}, "An admin sees every reading, and so scores none. To review, sign in as a reader or an expert."),
-    table(["Name", "Role", ""], users),
-    make("form", { class: "bar", method: "dialog", onsubmit }, name, role, make("button", {}, "Make a token")),
+    table(["Name", "Role", "", ""], users),
+    make("form", { class: "bar", method: "dialog", onsubmit }, name, role, make("button", {}, "Add a user")),
     news && make("p", {}, news),
     make("p", {}, make("a", { href: "study.html" }, "Reader study"), " · ", make("a", { href: "docs" }, "API")),
   );

@@ -58,7 +58,7 @@ def test_other_formats(tmp_path, name, write):
         ("path,patient\n,1", "row 2: the path is empty"),
         ("path,patient,case\na.svs,1,A\nb.svs,2,A", "case A to patients 1 and 2"),
         ("path,patient\na.svs,p1\nb.svs,P1", "both 'P1' and 'p1'"),
-        ("path\nhttp://me:secret@127.0.0.1/a.svs", "a URL on 127.0.0.1 holds a password"),
+        ("path\nhttp://me:secret@127.0.0.1/a.svs", "holds a user, a password"),
         ("path,complete\na.svs,mostly", "write yes or no"),
     ],
 )

@@ -13,6 +13,7 @@ from filelock import FileLock
 from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.exports import draw_candidates
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides.discovery import slides_in
 from tests.helpers import COMMAND, GLASS, run_job, spoil_tile, tissue, write_tiff
@@ -94,6 +95,20 @@ def test_no_bad_input_looks_like_a_negative(search, cohort, tmp_path):
         assert f"{name}.tif" in results[name]["reasons"][0]
         assert cause in results[name]["reasons"][0]
     assert results["truncated"]["top3_score"] is None
+
+
+def test_a_candidate_that_cannot_be_drawn_is_in_no_set(search, cohort, tmp_path, monkeypatch):
+    def draw(file, *arguments):
+        if file.path.name == "few-cells.tif":
+            raise OSError("the disk went away")
+        return draw_candidates(file, *arguments)
+
+    monkeypatch.setattr("mucosa.ray_jobs.hca_search.draw_candidates", draw)
+    (tmp_path / "m.csv").write_text(f"path,case\n{cohort}/few-cells.tif,a\n{cohort}/no-cells.tif,a")
+    _, summary = search(tmp_path / "m.csv")
+    images = sorted(candidates(tmp_path / "out").query("image > 0")["image"])
+    assert summary["specimens"][0]["status"] == "incomplete"
+    assert images == list(range(1, 1 + len(list(tmp_path.glob("out/sets/*/*.jpg"))))) != []
 
 
 def test_a_killed_search_resumes_with_the_same_result(search, demo, cohort, tmp_path):

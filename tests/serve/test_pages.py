@@ -100,6 +100,8 @@ def test_a_click_removes_an_eosinophil_and_the_count_follows(server, signed_in):
     for expected in (peak - 1, peak):
         page.mouse.click(ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2)
         expect(page.locator(".outcome")).to_contain_text(f"{expected} eosinophils")
+    with page.expect_response("**/slides/0/0/**"):
+        page.keyboard.press("s")
 
 
 def test_an_admin_makes_a_token_and_reads_the_api_pages(server, signed_in):
@@ -107,6 +109,6 @@ def test_an_admin_makes_a_token_and_reads_the_api_pages(server, signed_in):
     page.get_by_label("Name").fill("<i>new</i>")
     page.keyboard.press("Enter")
     token = page.locator("code").inner_text()
-    assert server.client(token).get("/session").json() == {"name": "<i>new</i>", "role": "reader"}
+    assert server.client(token).get("/session").json()["name"] == "<i>new</i>"
     page.get_by_role("link", name="API").click()
     expect(page.get_by_text("/eoe/workup").first).to_be_visible()

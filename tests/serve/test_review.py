@@ -303,5 +303,7 @@ def test_every_route_but_health_needs_a_token(tmp_path):
     token = browser.post("/users", json=person, headers={"origin": "http://testserver"}).json()[
         "token"
     ]
+    assert room.admin.post("/users", json=person).status_code == 422
+    assert browser.get("/cases", headers={"x-mucosa-user": "2"}).status_code == 409
     room.admin.delete("/users/2")
     assert room.client(token).get("/cases").status_code == 401

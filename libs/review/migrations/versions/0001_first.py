@@ -42,6 +42,7 @@ def upgrade() -> None:
         **dict.fromkeys(("folder", "task", "state", "error"), text),
         settings=sa.JSON,
         progress=sa.JSON,
+        cases=sa.JSON,
         starts=sa.Integer,
         heard_at=sa.DateTime,
     )

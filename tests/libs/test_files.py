@@ -1,0 +1,24 @@
+import pytest
+
+from mucosa.libs.errors import InputError
+from mucosa.libs.files import beside, locate
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://key:hush/hush@lab/a.svs",
+        "https://hush@lab/a.svs",
+        "simplecache::s3://k:hush@lab/a",
+        "https://lab/a?hush",
+    ],
+)
+def test_a_url_with_a_secret_is_refused_without_repeating_it(url):
+    with pytest.raises(InputError) as refusal:
+        locate(url)
+    assert "hush" not in str(refusal.value)
+
+
+def test_paths_beside_a_remote_manifest():
+    folder = locate("s3://lab/scans@2026/lists")
+    assert str(beside(folder, r"..\a.svs")) == "s3://lab/scans@2026/a.svs"
