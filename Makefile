@@ -26,4 +26,4 @@ lint: install
 	touch $(LINKED)/mucosa/__init__.py
 	ln -sf $(abspath conf libs ray_jobs serve) $(LINKED)/mucosa/
 	cd $(LINKED) && $(BIN)/mypy --config-file ../../pyproject.toml --package mucosa
-	cd $(LINKED) && $(BIN)/lint-imports --config ../../pyproject.toml
+	cd $(LINKED) && $(BIN)/lint-imports ../../pyproject.toml

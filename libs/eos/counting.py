@@ -11,7 +11,6 @@ import shapely
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.eos.anatomy import EPITHELIUM
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.peak_field import densest_circle, disc_sums, within
 from mucosa.libs.eos.settings import Counting
@@ -59,10 +58,11 @@ def field_counts(found: Detections, field_mm2: float) -> Array:
 
 
 def cells_in_field(found: Detections, count: Count) -> pd.DataFrame:
-    """Those of the epithelium, sure or doubtful."""
+    """The doubtful ones too, which are not `counted`."""
     centre = np.array([count.x, count.y], float) * found.ground.mpp
     inside = within(found.points_um, centre, field_radius_um(count.field_mm2))
-    return found.cells[inside & (found.cells["layer"] == EPITHELIUM)]
+    cells = found.cells.assign(counted=found.is_counted(doubtful=False))
+    return cells[inside & found.is_counted(doubtful=True)]
 
 
 def count_slide(name: str, found: Detections, rule: Counting) -> Count:

@@ -62,10 +62,15 @@ class Detections:
         points: Points = self.cells[["x", "y"]].to_numpy() * self.ground.mpp
         return points
 
+    def is_counted(self, *, doubtful: bool) -> Mask:
+        """Badly inflamed epithelium can pass for other tissue, so cells there are doubtful."""
+        layer = self.cells["layer"]
+        sure = (layer == EPITHELIUM) & self.cells["sure"]
+        return (layer.isin([EPITHELIUM, OTHER]) if doubtful else sure).to_numpy()
+
     def counted(self, *, doubtful: bool) -> Points:
-        """The cells in the epithelium, in microns."""
-        chosen = (self.cells["layer"] == EPITHELIUM) & (self.cells["sure"] | doubtful)
-        return self.points_um[chosen.to_numpy()]
+        """In microns."""
+        return self.points_um[self.is_counted(doubtful=doubtful)]
 
     @classmethod
     def failed(cls, problem: str) -> "Detections":

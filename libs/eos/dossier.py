@@ -15,7 +15,6 @@ class CountDossier(Dossier, frozen=True):
     kind: Literal["eos"] = "eos"
     count: Count
     threshold: int
-    sure_from: float
 
 
 def count_dossier(
@@ -40,5 +39,4 @@ def count_dossier(
         pictures={},
         count=count,
         threshold=threshold,
-        sure_from=model.card.thresholds.sure,
     )

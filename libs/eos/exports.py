@@ -51,7 +51,7 @@ def peak_field(file: SlideFile, found: Detections, count: Count) -> tuple[bytes,
 
     ring(np.array([count.x, count.y]), field_radius_um(count.field_mm2), INK, 2)
     for cell in cells_in_field(found, count).to_dict("records"):
-        ring((cell["x"], cell["y"]), RING_UM, *((SURE, 2) if cell["sure"] else (DOUBTFUL, 1)))
+        ring((cell["x"], cell["y"]), RING_UM, *((SURE, 2) if cell["counted"] else (DOUBTFUL, 1)))
     cv2.rectangle(picture, Box(20, FIELD_PX - 60, round(SCALE_BAR_UM / mpp), 8), INK, cv2.FILLED)
     font = cv2.FONT_HERSHEY_SIMPLEX
     cv2.putText(

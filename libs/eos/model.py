@@ -18,7 +18,7 @@ class Thresholds(BaseModel, frozen=True):
     """A peak is a sure cell from `sure` up, and a doubtful one from `doubtful` up."""
 
     sure: float = 0.45
-    doubtful: float = 0.2
+    doubtful: float = 0.27
     # Two peaks nearer than this are one cell.
     apart_um: float
     calibrated: bool = False

@@ -32,6 +32,8 @@ FEWEST_SPARED_CELLS = 20
 THRESHOLDS_TRIED = np.arange(0.1, 0.8, 0.01)
 # A few dozen cells cannot tell apart thresholds whose F1 is this close.
 AS_GOOD = 0.02
+# Of the sure threshold. Below it, healthy epithelium has enough peaks to be borderline.
+LEAST_DOUBT = 0.6
 
 
 def train_model(
@@ -102,7 +104,7 @@ def _calibrate(defaults: Thresholds, pairs: Sequence[Pair]) -> Thresholds:
         )
         for slide, found in pairs
     ]
-    doubtful = min(sure, _best_threshold(with_uncertain))
+    doubtful = min(sure, max(_best_threshold(with_uncertain), round(LEAST_DOUBT * sure, 3)))
     return defaults.model_copy(update={"sure": sure, "doubtful": doubtful, "calibrated": True})
 
 

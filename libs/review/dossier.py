@@ -46,6 +46,8 @@ class Spot(BaseModel, frozen=True):
     score: float
     # A ganglion candidate's place in the sets, or 0.
     image: int = 0
+    # Whether an eosinophil is part of the model's count.
+    counted: bool = False
 
 
 class Dossier(BaseModel, frozen=True):

@@ -82,5 +82,5 @@ def counted_cells(dossier: CountDossier, marks: Iterable[Marked]) -> list[tuple[
     return [
         (spot.x, spot.y)
         for spot in dossier.spots
-        if spot.score >= dossier.sure_from and not any(mark.is_at(spot, dossier) for mark in marks)
+        if spot.counted and not any(mark.is_at(spot, dossier) for mark in marks)
     ] + [mark.place for mark in marks if mark.kind == Kind.CELL]

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import pickle
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -128,4 +129,6 @@ def _write_with_ray_data(shards: list[Shard], folder: Location, width: int) -> N
     listed = ray.data.from_items(rows, override_num_blocks=blocks)
     # By default, a file that crashes its worker would be tried forever, or else stop the rest.
     listed.context.max_errored_blocks = -1
-    listed.map(write, max_retries=1).materialize()
+    with warnings.catch_warnings(action="ignore"):  # deprecated, with nothing in its place
+        writing = listed.map(write, max_retries=1)
+    writing.materialize()

@@ -1,11 +1,10 @@
 import shutil
-import subprocess
-import time
 
 import psutil
 import pytest
 import shapely
 
+from benchmarks.servers import kill_family, wait_for
 from mucosa.libs.annotations import Shape, asap_text, read_annotations
 from mucosa.libs.hca.anatomy import GANGLION, IMMATURE
 from mucosa.libs.hca.model import load_model, unseen_by
@@ -93,17 +92,16 @@ def test_a_labs_own_material(demo, cohort, tmp_path):
         *(
             f"{net}.{key}"
             for net in ("proposer", "verifier")
-            for key in ("steps=20", "rounds=2", "crop_px=64", "learning_rate=0.0002")
+            for key in ("steps=24", "rounds=4", "crop_px=64", "learning_rate=0.0002")
         ),
     ]
-    with subprocess.Popen([COMMAND, *words]) as process:
-        while process.poll() is None and not any(out.rglob("progress.txt")):
-            time.sleep(0.02)
-        for each in [
-            psutil.Process(process.pid),
-            *psutil.Process(process.pid).children(recursive=True),
-        ]:
-            each.kill()
+    with psutil.Popen([COMMAND, *words]) as process:
+        wait_for(
+            lambda: any(
+                b"checkpoint_2" in each.read_bytes() for each in out.rglob("*snapshot.json")
+            )
+        )
+        kill_family(process)
     assert not any(out.rglob("trained.pt"))
 
     done = run_command(*words)

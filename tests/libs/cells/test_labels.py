@@ -81,7 +81,7 @@ def test_calibration_gets_its_share_and_nothing_that_training_gets(tmp_path):
     cells = np.random.default_rng(0).uniform(0, 4000, (100, 2))
     shapes = [Shape("Ganglion cell", shapely.MultiPoint(cells))]
     labels = labels_of(tmp_path, shapes, pixels=np.tile(tissue(500, 500), (8, 8, 1)), complete=True)
-    (training,), (spared,) = hold_out([labels], 0.2, seed=0)
+    (training,), (spared,) = hold_out([labels], 0.2, 400, seed=0)
     assert len(training.cells) + len(spared.cells) == 100
     assert 15 <= len(spared.cells) <= 30
     assert (training.known & spared.known).area == 0
