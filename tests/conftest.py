@@ -5,9 +5,12 @@ import pytest
 from hypothesis import settings
 
 from mucosa.libs.hca.model import load_model
+from mucosa.ray_jobs.runtime.cluster import LOCAL_DEFAULTS, NEVER_CALL_OUT
 from tests.helpers import run_command
 from tests.services import postgres
 
+# Before any test imports Ray.
+os.environ.update(NEVER_CALL_OUT | LOCAL_DEFAULTS)
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 

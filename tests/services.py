@@ -13,7 +13,6 @@ from pathlib import Path
 import httpx
 import psycopg
 import pytest
-from ray.autoscaler._private.fake_multi_node import node_provider
 
 from benchmarks.servers import descendants, free_port, running, wait_for
 from mucosa.ray_jobs.runtime.cluster import LOCAL_DEFAULTS, NEVER_CALL_OUT
@@ -87,6 +86,8 @@ class Cluster:
 @contextlib.contextmanager
 def autoscaling_cluster(folder):
     """A head without CPUs, and up to two nodes of one CPU each, with token authentication on."""
+    from ray.autoscaler._private.fake_multi_node import node_provider
+
     module, head_id = node_provider.__name__, node_provider.FAKE_HEAD_NODE_ID
     switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
     commands = (

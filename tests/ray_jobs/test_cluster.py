@@ -63,7 +63,8 @@ def counting_workers(cluster):
 
 
 def kill_a_worker(cluster, title):
-    wait_for(lambda: cluster.processes(title), pause=0.02)[0].kill()
+    (worker := wait_for(lambda: cluster.processes(title), pause=0.02)[0]).kill()
+    wait_for(lambda: worker not in cluster.processes(title), pause=0.01)
 
 
 def kill_its_node(cluster, title):

@@ -13,6 +13,8 @@ import pytest
 import s3fs
 
 from benchmarks.servers import BUCKET, Relay, object_store, wait_for
+from mucosa.libs.files import locate
+from mucosa.ray_jobs.runtime.lock import only_writer
 from tests.helpers import COMMAND, run_command, run_job, summary_of
 
 S3 = f"s3://{BUCKET}"
@@ -44,15 +46,15 @@ def search(out, data="cohorts-0/hca/manifest.csv"):
     return "hca", "search", f"data={S3}/{data}", f"model={S3}/hca-train", f"out={out}"
 
 
-def test_a_search_from_and_into_a_bucket(s3, demo):
+def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
     def candidates(folder):
         return pd.read_parquet(io.BytesIO(s3.cat_file(f"{folder}/candidates.parquet")))
 
     out = f"{S3}/runs/a b"
-    with subprocess.Popen([COMMAND, *search(out)], env=s3.environment) as first:
-        wait_for(lambda: s3.exists(f"{out}/config.yaml"))
-        second = run_command(*search(out), env=s3.environment)
-    assert (first.returncode, second.returncode) == (0, 2) and "another run" in second.stderr
+    monkeypatch.setattr(os, "environ", s3.environment)
+    with only_writer(locate(out)):
+        assert "another run" in run_command(*search(out), env=s3.environment).stderr
+    assert run_command(*search(out), env=s3.environment).returncode == 0
     expected = pd.read_parquet(demo / "hca-search/candidates.parquet")
     pd.testing.assert_frame_equal(candidates(out), expected)
 

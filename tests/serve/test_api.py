@@ -175,22 +175,21 @@ def test_a_job_can_be_cancelled(server, cohort):
 
 
 def test_overload_and_killed_replicas_give_no_500(server, demo, cohort):
-    def classify(_):
-        with server.client(server.token) as client:
-            return client.post("/eoe/predict", files=image).status_code
+    def classify(copies):
+        return server.admin.post("/eoe/predict", files=image * copies).status_code
 
     image = files("images", demo / "cohorts-0/eoe/patient-2.jpg")
     job = submit(server, "hca", *many_slides(server, cohort, 12))
     wait_for(lambda: server.admin.get(job).json()["progress"].get("done"))
     with ThreadPoolExecutor(8) as threads:
-        answers = [threads.submit(classify, n) for n in range(40)]
+        answers = [threads.submit(classify, 1) for _ in range(40)]
         answers[0].result()
         for name in ("eoe", "hca", "jobs"):
             descendants(server.process, f"ServeReplica:mucosa:{name}")[0].kill()
     assert {each.result() for each in answers} == {200}
     assert [each["status"] for each in finished(server, job)["summary"]["specimens"]] == ["ok"] * 12
-    with ThreadPoolExecutor(100) as threads:
-        assert set(threads.map(classify, range(150))) == {200, 503}
+    with ThreadPoolExecutor(64) as threads:
+        assert set(threads.map(classify, [6] * 64)) == {200, 503}
 
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
