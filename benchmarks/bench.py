@@ -53,12 +53,14 @@ class Bench:
             write_tiled_slide(path, sorted(self.data.glob("bowel/*.tif")), across, down)
         return path
 
-    def job(self, command: str, **keys: object) -> Timed:
+    def job(self, command: str, cores: int | None = None, **keys: object) -> Timed:
         """Runs the whole command, into a new folder unless `out` is given."""
         with tempfile.TemporaryDirectory(dir=self.work) as fresh:
             keys = {"out": fresh, **keys}
             module = f"mucosa.ray_jobs.{command.replace(' ', '_')}"
             words = [sys.executable, "-m", module, *(f"{k}={v}" for k, v in keys.items())]
+            if cores:
+                words = ["taskset", "--cpu-list", f"0-{cores - 1}", *words, f"compute.cpus={cores}"]
             started, sizes = time.perf_counter(), {}
             with (self.work / "last.log").open("w") as log, psutil.Popen(words, stderr=log) as job:
                 while job.poll() is None:

@@ -20,13 +20,13 @@ def manifest(path: Path, slides: list[Path], per_case: int) -> Path:
 def main(bench: Bench) -> None:
     (folder := bench.work / "case").mkdir(exist_ok=True)
     slides = sorted(write_case(folder, sorted(bench.data.glob("bowel/*.tif")), 100, SIZE_PX))
-    for count, workers in ((10, 1), (10, 2), (100, 2)):
+    for count, workers in ((20, 1), (20, 2), (10, 2), (100, 2)):
         data = manifest(folder / f"{count}.csv", slides[:count], count)
-        timed = bench.job("hca search", data=data, compute="ray", **{"compute.cpus": workers})
+        timed = bench.job("hca search", workers, data=data, compute="ray")
         (result,) = timed.summary["specimens"]
         positions, tissue = result["funnel"]["positions"], result["funnel"]["in_tissue"]
         print(
-            f"{count} slides on {workers} workers, {positions / 1e9:.1f} billion positions, "
+            f"{count} slides on {workers} cores, {positions / 1e9:.1f} billion positions, "
             f"{tissue / positions:.0%} tissue, {result['status']}: {timed}"
         )
 

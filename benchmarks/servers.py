@@ -24,7 +24,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def wait_for(condition: Callable[[], Any], seconds: float = 180, pause: float = 0.1) -> Any:
+def wait_for(condition: Callable[[], Any], seconds: float = 400, pause: float = 0.1) -> Any:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:

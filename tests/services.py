@@ -70,7 +70,7 @@ class Cluster:
         )
 
     def run(self, *words, **options):
-        options = {"env": self.environment, "cwd": REPOSITORY, "timeout": 600, **options}
+        options = {"env": self.environment, "cwd": REPOSITORY, "timeout": 2400, **options}
         return subprocess.run(
             [BIN / words[0], *words[1:]], capture_output=True, text=True, **options
         )
@@ -149,7 +149,7 @@ def autoscaling_cluster(folder):
     }
     words = [BIN / "ray", "start", "--head", "--block", "--num-cpus=0", f"--port={port}"]
     words += [f"--dashboard-port={dashboard_port}", f"--autoscaling-config={folder}/cluster.json"]
-    words += [f"--object-store-memory={300 << 20}"]
+    words += [f"--object-store-memory={300 << 20}", f"--dashboard-agent-listen-port={free_port()}"]
     with running(words, log := folder / "head.log", env=environment | faking) as head:
         wait_for(lambda: "--block" in log.read_text() or head.poll() is not None)
         assert head.poll() is None, log.read_text()

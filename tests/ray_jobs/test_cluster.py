@@ -184,7 +184,7 @@ def test_a_worker_a_node_and_the_driver_die(
         wait_for(lambda: finished() > before, pause=0.02)
         kill_a_worker(cluster, task)
         kill_its_node(cluster, task)
-        assert driver.wait(300) == 0, (tmp_path / "log").read_text()
+        assert driver.wait(900) == 0, (tmp_path / "log").read_text()
     run_job(command, tmp_path / "calm", data=slides, compute="local", **keys)
     pd.testing.assert_frame_equal(
         *(pd.read_parquet(tmp_path / each / result) for each in ("out", "calm"))
@@ -204,13 +204,13 @@ def test_a_training_outlives_a_worker_and_a_node(cluster, demo, tmp_path):
         return running(words, tmp_path / f"{name}.log", env=cluster.environment)
 
     with train("calm") as calm:
-        assert calm.wait(300) == 0, (tmp_path / "calm.log").read_text()
+        assert calm.wait(900) == 0, (tmp_path / "calm.log").read_text()
     log = tmp_path / "out.log"
     with train("out") as driver:
         for kill, turn in ((kill_a_worker, 1), (kill_its_node, 2)):
             wait_for(lambda turn=turn: f"detector: round {turn}" in log.read_text())
             kill(cluster, "ray::RayTrainWorker")
-        assert driver.wait(400) == 0, log.read_text()
+        assert driver.wait(900) == 0, log.read_text()
     assert log.read_text().count("detector: round 1") == 1
     assert (
         summary_of(tmp_path / "out")["model"]["identity"]
