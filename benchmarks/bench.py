@@ -23,6 +23,7 @@ from mucosa.ray_jobs.runtime.cluster import ray_cluster
 @dataclass(frozen=True)
 class Timed:
     whole_s: float
+    driver_cpu_s: float
     driver_mb: float
     largest_mb: float
     summary: dict[str, Any]
@@ -35,8 +36,8 @@ class Timed:
     def __str__(self) -> str:
         work = f"{self.work_s:.1f} s of work, " if "seconds" in self.summary else ""
         return (
-            f"{work}{self.whole_s:.1f} s in all; driver {self.driver_mb:.0f} MB, "
-            f"largest process {self.largest_mb:.0f} MB"
+            f"{work}{self.whole_s:.1f} s in all; driver {self.driver_cpu_s:.1f} s of CPU and "
+            f"{self.driver_mb:.0f} MB, largest process {self.largest_mb:.0f} MB"
         )
 
 
@@ -67,12 +68,13 @@ class Bench:
                     with contextlib.suppress(psutil.Error):
                         for each in (job, *job.children(recursive=True)):
                             sizes[each.pid] = max(sizes.get(each.pid, 0), each.memory_info().rss)
+                        driver_cpu_s = sum(job.cpu_times()[:2])
                         job.wait(0.25)
             whole_s = time.perf_counter() - started
             if not (summary := Path(str(keys["out"]), "summary.json")).exists():
                 sys.exit((self.work / "last.log").read_text())
             megabytes = sizes[job.pid] / 1e6, max(sizes.values()) / 1e6
-            return Timed(whole_s, *megabytes, json.loads(summary.read_text()))
+            return Timed(whole_s, driver_cpu_s, *megabytes, json.loads(summary.read_text()))
 
     def on_warm_ray(self, command: str, **keys: object) -> dict[str, Any]:
         """The summary of a run whose workers have already done a small one, as the peers' have."""

@@ -16,5 +16,5 @@ class Reader(Keeper):
             entries,
             Reading,
             examiner.identity,
-            lambda file: read_image(file, examiner, self.workers.spread),
+            lambda file, spread: read_image(file, examiner, spread),
         )

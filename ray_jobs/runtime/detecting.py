@@ -20,7 +20,7 @@ class Detector(Keeper):
             entries,
             Detections,
             (model.identity, model.device),
-            lambda file: detect(file, model, self.workers.spread),
+            lambda file, spread: detect(file, model, spread),
         )
 
     def beside_labels(self, slides: Sequence[LabelledSlide], model: EosModel) -> list[Pair]:

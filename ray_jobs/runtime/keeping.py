@@ -6,10 +6,14 @@ from typing import Generic, Protocol, Self, TypeVar
 
 from mucosa.libs.files import Location, digest
 from mucosa.libs.manifest import Entry
+from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.version import VERSION
 from mucosa.ray_jobs.runtime.fan_out import Workers
 from mucosa.ray_jobs.runtime.inputs import attempt
+
+# A larger slide could keep one worker busy long after the others had finished.
+LARGEST_WHOLE_TASK_BYTES = 500 << 20
 
 
 class Keepable(Protocol):
@@ -53,18 +57,28 @@ class Keeper:
         entries: Sequence[Entry],
         kind: type[Outcome],
         method: object,
-        work: Callable[[SlideFile], Outcome],
+        work: Callable[[SlideFile, Spread], Outcome],
     ) -> list[Kept[Outcome]]:
         """`method` changes whenever the result of `work` could."""
 
-        def lead(entry: Entry) -> Kept[Outcome]:
+        def do(file: SlideFile, waiting: int) -> Outcome:
+            # Putting a slide's parts together is an eighth of its work, and one driver cannot do
+            # that for a whole cluster. So while slides are plenty, each is one task.
+            plenty = self.workers.kind == "ray" and waiting >= 2 * self.workers.width
+            if plenty and file.path.stat().st_size <= LARGEST_WHOLE_TASK_BYTES:
+                return self.workers.spread(lambda whole: work(whole, in_turn), [file])[0]
+            return work(file, self.workers.spread)
+
+        def lead(item: tuple[int, Entry]) -> Kept[Outcome]:
+            position, entry = item
             file = attempt(entry, lambda: entry.file(self.fallback_mpp))
             path = self.work / "slides" / digest(VERSION, method, file)
             kept = attempt(entry, lambda: kind.load(path))
             if not isinstance(kept, str) and not kept.retry:
                 return Kept(kind, path, reused=True)
-            found = file if isinstance(file, str) else attempt(entry, lambda: work(file))
+            waiting = len(entries) - position
+            found = file if isinstance(file, str) else attempt(entry, lambda: do(file, waiting))
             (kind.failed(found) if isinstance(found, str) else found).save(path)
             return Kept(kind, path, reused=False)
 
-        return self.workers.each(title, lead, entries)
+        return self.workers.each(title, lead, list(enumerate(entries)))

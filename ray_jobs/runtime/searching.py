@@ -23,7 +23,7 @@ class Searcher(Keeper):
             entries,
             Findings,
             (model.identity, model.device, sorted(settings.without)),
-            lambda file: search_slide(file, model, settings, self.workers.spread),
+            lambda file, spread: search_slide(file, model, settings, spread),
         )
 
     def check(
