@@ -16,7 +16,7 @@ def main(bench: Bench) -> None:
         table[column] = f"{folder}/" + table[column]
     table.to_csv(manifest := bench.work / "nuclei.csv", index=False)
     keys, model = {"data": manifest, "classes": AS_ONE_CLASS}, bench.work / "nuclei"
-    bench.job("eos train", out=model, cell_radius_um=4, **keys, **{"detector.steps": 2000})
+    bench.job("eos train", out=model, cell_radius_um=4, **keys)
     result = bench.job("eos evaluate", model=model, match_um=3, **keys).summary["evaluation"]
     cells = Figures(**result["overall"])
     print(
