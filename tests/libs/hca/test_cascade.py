@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from mucosa.libs.bundle import INT8_SUFFIX
 from mucosa.libs.cells.labels import distances
 from mucosa.libs.files import locate
 from mucosa.libs.hca.cascade import search_slide
@@ -100,10 +101,12 @@ def test_torch_in_half_precision_ranks_the_same_cells(real_data, tmp_path, monke
         nets = {
             name: TorchNet(restore(net), net.spec, half=True)
             for name, net in model.stored_nets().items()
+            if not name.endswith(INT8_SUFFIX)
         }
         for net in nets.values():
             net.batch_px = 1 << 23
-        monkeypatch.setattr(Model, "net", lambda _, name: nets[name])
+        for method in ("net", "quickest"):
+            monkeypatch.setattr(Model, method, lambda _, name: nets[name])
     assert distances(expected[:5], best_cells(path, model)[:6]).max() < 4
 
 
