@@ -3,7 +3,7 @@
 import functools
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -25,6 +25,20 @@ class TrainedOn(BaseModel, frozen=True):
     # Digests of the patients' names: enough to refuse a test on them.
     patients: list[str]
     notes: list[str] = []
+
+    @classmethod
+    def of(
+        cls,
+        description: str,
+        patients: Iterable[str],
+        ancestor: "TrainedOn | None" = None,
+        **more: object,
+    ) -> Self:
+        """A model that continues from another has seen that one's patients too."""
+        seen = {*map(digest, patients), *(ancestor.patients if ancestor else ())}
+        if ancestor:
+            description += f", continuing from a model of {ancestor.description}"
+        return cls.model_validate({"description": description, "patients": sorted(seen), **more})
 
     def includes(self, patient: str) -> bool:
         return digest(patient) in self.patients

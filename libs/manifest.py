@@ -102,6 +102,12 @@ def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
     return held_out | set(named)
 
 
+def to_test_on(entries: list[Entry]) -> list[Entry]:
+    """Those of the held-out patients, or all if none is."""
+    held_out = held_out_patients(entries, [])
+    return [entry for entry in entries if entry.patient in held_out or not held_out]
+
+
 def _read_manifest(path: Location) -> list[Entry]:
     rows = tables.read_table(path, "path")
     named = {column for row in rows.values() for column in row}

@@ -66,17 +66,22 @@ class TwoClassFigures(BaseModel, frozen=True):
     auc: Estimate | None
 
 
+def resample(patients: Array, times: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Each sample's patient by number, and a row for each draw of how often each patient is in it.
+
+    The first row is the cohort itself.
+    """
+    names, owners = np.unique(patients, return_inverse=True)
+    draws = rng.multinomial(len(names), [1 / len(names)] * len(names), times)
+    return owners, np.vstack([np.ones(len(names)), draws])
+
+
 def two_class_figures(truth: Mask, called: Mask, scores: Array, patients: Array) -> TwoClassFigures:
     """Intervals come from resampling patients, and are never narrower than Wilson's."""
-    names, owners = np.unique(patients, return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(
-        len(names), [1 / len(names)] * len(names), RESAMPLES
-    )
-    # The first row is the cohort itself.
-    draws = np.vstack([np.ones(len(names)), draws])
+    owners, draws = resample(patients, RESAMPLES, np.random.default_rng(0))
 
     def tally(chosen: Mask) -> Array:
-        return draws @ np.bincount(owners[chosen], minlength=len(names))
+        return draws @ np.bincount(owners[chosen], minlength=draws.shape[1])
 
     def ratio(counts: Array, totals: Array) -> Array:
         return counts / np.where(totals, totals, np.nan)
@@ -93,7 +98,7 @@ def two_class_figures(truth: Mask, called: Mask, scores: Array, patients: Array)
     f1 = ratio(2 * tally(truth & called), tally(truth) + tally(called))
     ranks = np.unique(scores, return_inverse=True)[1]
     ranks = ranks * MOST_RANKS // max(MOST_RANKS, ranks.max() + 1)
-    by_rank = np.zeros((2, len(names), ranks.max() + 1))
+    by_rank = np.zeros((2, draws.shape[1], ranks.max() + 1))
     np.add.at(by_rank, (truth.astype(int), owners, ranks), 1)
     negatives, positives = draws @ by_rank
     wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)

@@ -3,29 +3,27 @@
 import sys
 
 from mucosa.conf.schema import EoeEvaluate
-from mucosa.libs.eoe.cohort import check_labels, given_splits
+from mucosa.libs.eoe.cohort import check_labels
 from mucosa.libs.eoe.evaluation import evaluate
 from mucosa.libs.eoe.model import Classifier
 from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.scored import Scored
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_entries, to_test_on
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 
 
 def run(config: EoeEvaluate) -> int:
     listed, model = read_entries(config.data), Classifier.load(config.model)
-    card, left_out = model.card, other_stains(listed)
-    entries = [entry for entry in listed if entry.is_h_and_e]
+    card, (entries, left_out) = model.card, by_stain(listed)
     if unknown := check_labels(entries) - set(card.classes):
         raise InputError(f"the label '{min(unknown)}' is neither of the model's {card.classes}")
-    for split in given_splits(entries, by_fold=False):
-        entries = split.test
+    entries = to_test_on(entries)
     seen = sorted(filter(card.trained_on.includes, {entry.patient for entry in entries}))
     entries = [entry for entry in entries if entry.patient not in seen]
     if not entries:
@@ -44,8 +42,7 @@ def run(config: EoeEvaluate) -> int:
             for entry, each in zip(entries, readings, strict=True)
         ]
         evaluation = evaluate(scored, card.strategy, config)
-        for line in (*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}"):
-            say(line)
+        say(*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}")
         summary = {
             "model": model.about,
             "seen_in_training": seen,

@@ -18,14 +18,14 @@ from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import StartWorkers, start_workers
-from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 
 
 def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), Classifier.load(config.model)
-    left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
+    entries, left_out = by_stain(listed)
     identity = model.examiner(config.precision).identity
     with (
         open_output(

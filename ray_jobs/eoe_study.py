@@ -18,15 +18,15 @@ from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.config import group_option
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 from mucosa.ray_jobs.runtime.tiling import lay_out_all
 
 
 def run(config: EoeStudy) -> int:
     listed = read_entries(config.data)
-    left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
+    entries, left_out = by_stain(listed)
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=True)
     strategies = [Strategy(**group_option("strategy", name)) for name in config.strategies]

@@ -8,15 +8,15 @@ from mucosa.libs.files import link_or_copy
 from mucosa.libs.manifest import read_entries
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 from mucosa.ray_jobs.runtime.tiling import lay_out_all, write_tiles
 
 
 def run(config: EoeTiles) -> int:
     entries = read_entries(config.data)
-    left_out, wanted = other_stains(entries), [entry for entry in entries if entry.is_h_and_e]
+    wanted, left_out = by_stain(entries)
     with (
         open_output(config, ("tiles",), state_of(entries)) as output,
         start_workers(output, wanted) as workers,

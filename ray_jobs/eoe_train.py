@@ -23,9 +23,9 @@ from mucosa.libs.nets.spec import PictureSpec, StoredNet
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 from mucosa.ray_jobs.runtime.tiling import lay_out_all
 
 RESULTS = ("model.json", *net_files(CLASSIFIER), "tensorboard")
@@ -35,7 +35,7 @@ Nets = dict[str, StoredNet[PictureSpec]]
 
 def run(config: EoeTrain) -> int:
     listed = read_entries(config.data)
-    left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
+    entries, left_out = by_stain(listed)
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=False)
     tiles = locate(config.tiles) / "tiles" if config.tiles else None

@@ -21,12 +21,12 @@ from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.status import Status
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.console import say_of
 from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.fan_out import StartWorkers, start_workers
-from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
 from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.output import Output, open_output
+from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 
 RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
 
@@ -40,7 +40,7 @@ class _Shown:
 
 def run(config: EosCount, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), EosModel.load(config.model)
-    left_out, entries = other_stains(listed), [entry for entry in listed if entry.is_h_and_e]
+    entries, left_out = by_stain(listed)
     with (
         open_output(config, RESULTS, (state_of(listed), model.identity)) as output,
         start(output, entries) as workers,
@@ -54,13 +54,8 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
         for entry, count in zip(entries, counts, strict=True):
             by_site[entry.specimen.case, entry.site or entry.specimen.name].append(count)
             peak = f"peak {count.peak_count} in {count.field_mm2:g} mm², {count.call}"
-            say(
-                "\n  ".join(
-                    [
-                        f"{entry.name}: {count.status}, {peak if count.call else 'no count'}",
-                        *count.reasons,
-                    ]
-                )
+            say_of(
+                f"{entry.name}: {count.status}, {peak if count.call else 'no count'}", count.reasons
             )
         sites = [
             {"case": case, "site": site, **dict(count_site(own))}

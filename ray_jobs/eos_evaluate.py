@@ -6,26 +6,24 @@ from mucosa.conf.schema import EosEvaluate
 from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.libs.manifest import read_entries, to_test_on
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 
 
 def run(config: EosEvaluate) -> int:
-    entries, model = read_entries(config.data), EosModel.load(config.model)
-    if held_out := held_out_patients(entries, []):
-        entries = [entry for entry in entries if entry.patient in held_out]
-    left_out = other_stains(entries)
+    entries, model = to_test_on(read_entries(config.data)), EosModel.load(config.model)
+    wanted, left_out = by_stain(entries)
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))
     with (
         open_output(config, (), (state_of(entries), model.identity)) as output,
-        start_workers(output, entries) as workers,
+        start_workers(output, wanted) as workers,
     ):
-        slides, problems = load_labels(entries, config, ESOPHAGUS, workers)
+        slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
         pairs = Detector(workers, output.work, config.mpp).beside_labels(slides, model)
         # Their cells count as missed.
         unsearched = [text for _, found in pairs for text in found.ground.problems]
@@ -33,11 +31,7 @@ def run(config: EosEvaluate) -> int:
         if seen:
             say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
         cells = evaluation.overall
-        say(
-            "\n".join(
-                [*unsearched, f"F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}"]
-            )
-        )
+        say(*unsearched, f"F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
         summary = {
             "model": model.about,
             "seen_in_training": seen,

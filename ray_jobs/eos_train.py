@@ -20,22 +20,23 @@ from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 
 RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
 
 
 def run(config: EosTrain) -> int:
     entries = read_entries(config.data)
-    held_out, left_out = held_out_patients(entries, config.hold_out), other_stains(entries)
+    held_out = held_out_patients(entries, config.hold_out)
+    wanted, left_out = by_stain(entries)
     earlier = earlier_model(EosModel, config, held_out)
     with (
         open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
-        start_workers(output, entries, need_ray=True) as workers,
+        start_workers(output, wanted, need_ray=True) as workers,
     ):
-        slides, problems = load_labels(entries, config, ESOPHAGUS, workers)
+        slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
         detector = Detector(workers, output.work, config.mpp)
 
         def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
@@ -54,8 +55,7 @@ def run(config: EosTrain) -> int:
         card = card.model_copy(update={"held_out": evaluation and evaluation.overall})
         write_bundle(output.folder, card, nets)
         model = EosModel.load(output.folder)
-        for caution in model.cautions:
-            say(caution)
+        say(*model.cautions)
         summary = {
             "model": model.about,
             "card": card,

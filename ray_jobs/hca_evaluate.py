@@ -11,33 +11,31 @@ from mucosa.libs.hca.assessment import ALL_LEVELS, assess
 from mucosa.libs.hca.model import Model, load_model, unseen_by
 from mucosa.libs.hca.settings import Level, SearchSettings
 from mucosa.libs.hca.verdicts import Verdicts
-from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.libs.manifest import read_entries, to_test_on
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.searching import Searcher
+from mucosa.ray_jobs.runtime.start import start_workers
 
 
 def run(config: HcaEvaluate) -> int:
-    entries, model = read_entries(config.data), load_model(config.model)
-    if held_out := held_out_patients(entries, []):
-        entries = [entry for entry in entries if entry.patient in held_out]
+    entries, model = to_test_on(read_entries(config.data)), load_model(config.model)
     before = load_model(config.before) if config.before else None
     variants = {ALL_LEVELS: (model, SearchSettings())}
     if before:
         variants["the model before"] = before, SearchSettings()
     for level in get_args(Level) if config.levels_off else ():
         variants[f"without {level.replace('_', ' ')}"] = model, SearchSettings(without=(level,))
-    left_out = other_stains(entries)
+    wanted, left_out = by_stain(entries)
     with (
         open_output(
             config, (), (state_of(entries), model.identity, before and before.identity)
         ) as output,
-        start_workers(output, entries) as workers,
+        start_workers(output, wanted) as workers,
     ):
-        slides, problems = load_labels(entries, config, BOWEL, workers)
+        slides, problems = load_labels(wanted, config, BOWEL, workers)
         searcher = Searcher(workers, output.work, config.mpp)
         verdicts = {name: _check(slides, *each, searcher) for name, each in variants.items()}
         # Their cells count as missed.
@@ -52,8 +50,7 @@ def run(config: HcaEvaluate) -> int:
         )
         if seen:
             say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
-        for line in unsearched:
-            say(line)
+        say(*unsearched)
         for each in assessment.overall:
             say(f"{each.group}: sensitivity {each.sensitivity}, specificity {each.specificity}")
         summary = {

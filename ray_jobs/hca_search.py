@@ -20,14 +20,16 @@ from mucosa.libs.manifest import Entry, Specimen, by_specimen, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import StartWorkers, Workers, start_workers
-from mucosa.ray_jobs.runtime.inputs import attempt, other_stains, state_of
+from mucosa.ray_jobs.runtime.console import say_of
+from mucosa.ray_jobs.runtime.fan_out import Workers
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
 from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.searching import Searcher
+from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
+MOST_LAYER_MAPS = 6
 CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
 CANDIDATE_COLUMNS = [
     "case",
@@ -56,8 +58,7 @@ class _Reviewable:
 
 def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
     entries, identity = read_entries(config.data), load_model(config.model).identity
-    left_out = other_stains(entries)
-    wanted = [entry for entry in entries if entry.is_h_and_e]
+    wanted, left_out = by_stain(entries)
     with (
         open_output(config, RESULTS, (state_of(entries), identity)) as output,
         start(output, wanted) as workers,
@@ -78,7 +79,7 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
                 if result.top3_score is None
                 else f"top three {result.top3_score:.2f}"
             )
-            say("\n  ".join([f"{result.specimen}: {result.status}, {score}", *result.reasons]))
+            say_of(f"{result.specimen}: {result.status}, {score}", result.reasons)
         summary = {
             "model": model.about,
             "specimens": [
@@ -113,55 +114,69 @@ def _prepare(
     slides = {entry: searched[entry].load() for entry in entries if entry in searched}
     ranked = rank({entry.name: found for entry, found in slides.items()})
     ranked = ranked.assign(case=specimen.case, specimen=specimen.name, rank=ranked.index + 1)
-    likely, surveys = model.card.thresholds.likely, [found.survey for found in slides.values()]
-
-    def draw(entry: Entry, shown: pd.DataFrame) -> Mapping[int, bytes]:
-        work = functools.partial(draw_candidates, entry.file(config.mpp), slides[entry].survey)
-        return workers.spread(work, [shown])[0]
-
-    pictures: dict[int, bytes] = {}
+    likely = model.card.thresholds.likely
+    sheets = {entry: found.survey for entry, found in slides.items()}
     viewed = worth_viewing(ranked, likely)
-    for entry, found in slides.items():
+    for entry, survey in sheets.items():
         own = viewed[viewed["slide"] == entry.name]
-        write_for_viewers(output.folder / "viewers", entry.name, found.survey, own)
-        if len(shown := own[own["image"] > 0]):
-            drawn = attempt(entry, functools.partial(draw, entry, shown))
-            if isinstance(drawn, str):
-                # A candidate that no reader can see is as good as missed.
-                surveys.append(Survey(problems=[drawn]))
-            else:
-                pictures |= drawn
+        write_for_viewers(output.folder / "viewers", entry.name, survey, own)
+    drawn, undrawn = _draw_sets(ranked, sheets, config.mpp, workers)
+    # A candidate that no reader can see is as good as missed.
+    surveys = [*sheets.values(), Survey(problems=undrawn)] if undrawn else [*sheets.values()]
     # The sets close up, or one with a gap could never be scored.
-    numbers = {old: new for new, old in enumerate(sorted(pictures), 1)}
-    pictures = {numbers[old]: picture for old, picture in pictures.items()}
+    numbers = {old: new for new, old in enumerate(sorted(drawn), 1)}
+    pictures = {numbers[old]: picture for old, picture in drawn.items()}
     ranked["image"] = ranked["image"].map(numbers).fillna(0).astype(int)
+
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
     paths = {f"image-{image}.jpg": f"sets/{folder}/{image_name(image)}" for image in pictures}
     for path, picture in zip(paths.values(), pictures.values(), strict=True):
         write_whole(output.folder / path, picture)
     result = judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely)
-    sheets = {entry: found.survey for entry, found in slides.items()}
     maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
     maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
     dossier = search_dossier(entries[0], sheets, ranked.loc[viewed.index], result, model, paths)
     dossier.save(output.folder, folder, maps)
 
     illustrated = position < MOST_ILLUSTRATED
-    shown_on = set(ranked["slide"][ranked["image"] > 0])
-    notable = [
-        (entry.name, found.survey.layer_map)
-        for entry, found in sorted(slides.items(), key=lambda each: not each[1].survey.problems)
-        if found.survey.layer_map
-        and (found.survey.problems or entry.name in shown_on or not shown_on)
-    ]
     return _Reviewable(
         result=result,
         candidates=ranked[CANDIDATE_COLUMNS],
         folder=folder,
         failed=any(survey.problems for survey in surveys),
         pictures=pictures if illustrated else {},
-        layer_maps=dict(notable[:6]) if illustrated else {},
+        layer_maps=_notable_maps(ranked, sheets) if illustrated else {},
     )
+
+
+def _draw_sets(
+    ranked: pd.DataFrame, surveys: Mapping[Entry, Survey], mpp: float | None, workers: Workers
+) -> tuple[dict[int, bytes], list[str]]:
+    """The pictures by their number, and why any slide's could not be drawn."""
+
+    def draw(entry: Entry, shown: pd.DataFrame) -> Mapping[int, bytes]:
+        work = functools.partial(draw_candidates, entry.file(mpp), surveys[entry])
+        return workers.spread(work, [shown])[0]
+
+    pictures, problems, in_sets = dict[int, bytes](), [], ranked[ranked["image"] > 0]
+    for entry in surveys:
+        if len(shown := in_sets[in_sets["slide"] == entry.name]):
+            if isinstance(drawn := attempt(entry, functools.partial(draw, entry, shown)), str):
+                problems.append(drawn)
+            else:
+                pictures |= drawn
+    return pictures, problems
+
+
+def _notable_maps(ranked: pd.DataFrame, surveys: Mapping[Entry, Survey]) -> dict[str, bytes]:
+    """Of the slides with problems, and then of those that the sets come from."""
+    shown_on = set(ranked["slide"][ranked["image"] > 0])
+    notable = [
+        (entry.name, survey.layer_map)
+        for entry, survey in sorted(surveys.items(), key=lambda each: not each[1].problems)
+        if survey.layer_map and (survey.problems or entry.name in shown_on or not shown_on)
+    ]
+    return dict(notable[:MOST_LAYER_MAPS])
 
 
 def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:

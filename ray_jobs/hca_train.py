@@ -21,10 +21,10 @@ from mucosa.libs.nets.spec import StoredNet
 from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import load_labels, other_stains, state_of
+from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.searching import Searcher
+from mucosa.ray_jobs.runtime.start import start_workers
 
 RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
@@ -34,12 +34,12 @@ def run(config: HcaTrain) -> int:
     held_out = held_out_patients(entries, config.hold_out)
     tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
     earlier = earlier_model(Model, config, tested)
-    left_out = other_stains(entries)
+    wanted, left_out = by_stain(entries)
     with (
         open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
-        start_workers(output, entries, need_ray=True) as workers,
+        start_workers(output, wanted, need_ray=True) as workers,
     ):
-        slides, problems = load_labels(entries, config, BOWEL, workers)
+        slides, problems = load_labels(wanted, config, BOWEL, workers)
         searcher = Searcher(workers, output.work, config.mpp)
         patients = sorted({slide.entry.patient for slide in slides} - held_out)
         if config.leave_one_out and len(patients) < 2:
@@ -74,8 +74,7 @@ def run(config: HcaTrain) -> int:
         card = card.model_copy(update={"held_out": assessment.overall if assessment else []})
         write_bundle(output.folder, card, nets)
         model = load_model(output.folder)
-        for caution in model.cautions:
-            say(caution)
+        say(*model.cautions)
         summary = {
             "model": model.about,
             "card": card,

@@ -37,8 +37,7 @@ def run(config: MrnaEvaluate) -> int:
     ):
         model = given or train_model(source, config, config.code_sets, spread)
         card, cohort = model.card, cohort_for(model, source, config.code_sets)
-        for line in cohort.problems:
-            say(line)
+        say(*cohort.problems)
         recipe = card.recipe.model_copy(update=config.model_dump(include=OF_THE_TRIALS))
         trials = run_trials(model, cohort, recipe, spread, shuffled=config.control)
         if not trials:

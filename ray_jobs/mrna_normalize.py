@@ -28,7 +28,7 @@ def run(config: MrnaNormalize) -> int:
         checks = list(checked.checks.values())
         write_whole(output.folder / "qc.csv", csv_text(pd.DataFrame(map(dict, checks))))
         passed = f"{sum(each.passed for each in checks)} of {len(checks)} lanes passed"
-        say("\n".join([*checked.problems, passed]))
+        say(*checked.problems, passed)
         summary = {
             "code_set": panel.code_set,
             "housekeepers": panel.housekeepers,

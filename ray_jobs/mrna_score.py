@@ -13,7 +13,7 @@ from mucosa.libs.mrna.therapy import courses, paired_test, response_chart
 from mucosa.libs.status import Status
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.console import say_of
 from mucosa.ray_jobs.runtime.output import open_output
 
 MOST_SAID = 20
@@ -28,11 +28,7 @@ def run(config: MrnaScore) -> int:
         write_whole(output.folder / "scores.csv", csv_text(table))
         for sample, each in zip(cohort.samples, scores, strict=True):
             if each.reasons or len(scores) <= MOST_SAID:
-                say(
-                    "\n  ".join(
-                        [f"{sample}: {each.status}, {each.call or 'no call'}", *each.reasons]
-                    )
-                )
+                say_of(f"{sample}: {each.status}, {each.call or 'no call'}", each.reasons)
         followed = courses(scores)
         summary = {
             "model": model.about,

@@ -24,8 +24,7 @@ def run(config: MrnaTrain) -> int:
     ):
         model = train_model(source, config, config.code_sets, spread)
         cohort = cohort_for(model, source, config.code_sets)
-        for line in (*cohort.problems, *model.card.trained_on.notes):
-            say(line)
+        say(*cohort.problems, *model.card.trained_on.notes)
         trials = run_trials(model, cohort, model.card.recipe, spread)
         held_out = {name: trial.figures.positive for name, trial in trials.items()}
         model = replace(model, card=model.card.model_copy(update={"held_out": held_out}))

@@ -16,18 +16,17 @@ from mucosa.libs.name_pattern import compile_pattern
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.slides.preflight import Preflight, inspect
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.fan_out import start_workers
-from mucosa.ray_jobs.runtime.inputs import attempt, other_stains
+from mucosa.ray_jobs.runtime.console import say_of
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.runtime.start import start_workers
 
 
 def run(config: SlidesInspect) -> int:
     entries = read_entries(config.data)
     pattern = compile_pattern(config.pattern) if config.pattern else None
     drafts = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
-    left_out = other_stains(entries)
-    wanted = [entry for entry in entries if entry.is_h_and_e]
+    wanted, left_out = by_stain(entries)
     # People edit the draft in place, so no run counts as a repeat that may replace it.
     with (
         open_output(config, ["manifest.csv"] if drafts else [], uuid.uuid4()) as output,
@@ -56,7 +55,7 @@ def run(config: SlidesInspect) -> int:
             )
             scale = f", {report.mpp:.4g} µm/px" if report.mpp else ""
             tissue = f", {report.tissue_mm2:.1f} mm² of tissue" if report.tissue_mm2 else ""
-            say("\n  ".join([f"{entry.name}: {facts}{scale}{tissue}", *report.problems]))
+            say_of(f"{entry.name}: {facts}{scale}{tissue}", report.problems)
         if drafts:
             rows = [
                 {

@@ -24,11 +24,15 @@ class ReplicaWorkers(Workers):
     kind = "serve"
 
     def __init__(self, handle: Any, served: Served, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(Compute(ray_from_mb=None, device="cpu", cpus=most_replicas(served)))
-        self.device, self.cancelled = device_of(served), False
+        super().__init__(Compute(ray_from_mb=None), device_of(served))
+        self._served, self.cancelled = served, False
         self._handle, self._loop = handle, loop
         # Enough to call up every replica, and to leave room for requests that want an answer now.
         self._room = asyncio.Semaphore(self.width * REQUESTS_AT_ONCE // 2)
+
+    @property
+    def width(self) -> int:
+        return most_replicas(self._served)
 
     def _submit(
         self, work: Callable[[Item], Result], items: Iterable[Item]

@@ -104,7 +104,7 @@ class JobRunner:
                 self._site.find(str(entry.path))
             config = JOBS[command].model_validate(job.settings | keys)
             module = importlib.import_module(f"mucosa.ray_jobs.{command}")
-            module.run(config, lambda *_: contextlib.closing(workers))
+            module.run(config, lambda *_: contextlib.nullcontext(workers))
             name, is_reviewed = f"job {job.id}", job.task != "eoe"
             cases = add_run(self._site.database, folder / OUT, name) if is_reviewed else []
         except Cancelled:

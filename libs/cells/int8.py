@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from mucosa.libs.bundle import INT8_SUFFIX
-from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.cells.point_lesson import PointLesson
+from mucosa.libs.logits import sigmoid
 from mucosa.libs.nets.augment import jitter_stain
 from mucosa.libs.nets.quantize import quantize
 from mucosa.libs.nets.run import OnnxNet

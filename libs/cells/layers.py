@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.logits import softmax
 from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.spec import ALIGN_PX, Net
 from mucosa.libs.parallel import Spread
@@ -67,7 +68,6 @@ def segment_region(net: Net, slide: Slide, tissue: Raster) -> Array:
     box = tissue.occupied().scaled(tissue.mpp / spec.mpp).grown(CONTEXT_PX).aligned(ALIGN_PX)
     # Damage here was met, and listed, when the tissue was found.
     ((_, logits),) = predict(net, slide, [box], [])
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    beliefs = np.rint(255 * odds / odds.sum(-1, keepdims=True)).astype(np.uint8)
+    beliefs = np.rint(255 * softmax(logits)).astype(np.uint8)
     corner = box.x // spec.stride_px, box.y // spec.stride_px
     return Raster(beliefs, spec.stride_um, *corner).at(tissue.centres())

@@ -6,20 +6,12 @@ import cv2
 import numpy as np
 
 from mucosa.libs.arrays import Array, Mask, Points
+from mucosa.libs.logits import logit, sigmoid
 from mucosa.libs.nets.spec import NetSpec
 from mucosa.libs.slides import Box
 
 WINDOW_PX = 512
 AROUND = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1)])
-
-
-def logit(probability: float) -> float:
-    return float(np.log(probability / (1 - probability)))
-
-
-def sigmoid(logits: Array) -> Array:
-    probabilities: Array = 0.5 + 0.5 * np.tanh(logits / 2)
-    return probabilities
 
 
 def find_peaks(logits: Array, box: Box, spec: NetSpec, floor: float) -> Array:

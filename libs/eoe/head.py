@@ -10,9 +10,9 @@ from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.eoe.reading import Reading
 from mucosa.libs.files import Location
+from mucosa.libs.logits import sigmoid
 
 MOST_PATCHES = 100_000
 # Inverse strengths of the penalty. The second serves where there are too few patients to choose.

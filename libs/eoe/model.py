@@ -7,10 +7,10 @@ import numpy as np
 
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
-from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import digest
+from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import PictureSpec, batch_px
 

@@ -15,6 +15,7 @@ from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, replacing
+from mucosa.libs.logits import require_numbers
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
@@ -96,11 +97,7 @@ def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]
     pictures, batches = part.pictures(), []
     while batch := list(itertools.islice(pictures, max(1, examiner.batch_px // part.side_px**2))):
         batches.append(examiner(np.stack(batch)))
-    outputs = np.vstack(batches)
-    # NaN is below every threshold, so it would pass for a negative.
-    if not np.isfinite(outputs).all():
-        raise FloatingPointError("the model gave scores that are not numbers")
-    return outputs, _focus(part)
+    return require_numbers(np.vstack(batches)), _focus(part)
 
 
 def _focus(part: Patches) -> tuple[int, int]:

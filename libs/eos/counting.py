@@ -35,7 +35,7 @@ class Count(BaseModel, frozen=True):
     field_mm2: float
     # In the peak field; for a photograph smaller than a field, in its epithelium.
     per_mm2: float | None = None
-    # The field's centre, in level-0 pixels.
+    # The centre of the field that decides the call, in level-0 pixels.
     x: float | None = None
     y: float | None = None
     call: Call | None = None
@@ -120,26 +120,24 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
 
 
 def count_site(counts: Sequence[Count]) -> Count:
-    """That of its densest slide. A slide that was not wholly read may hide a denser field."""
-    best = max(counts, key=lambda each: (each.peak_count is not None, each.peak_count or 0))
+    """That of its densest slide. Any slide without a count may hide a denser field."""
     statuses = {each.status for each in counts}
-    status = next(
-        each for each in (Status.INCOMPLETE, Status.OK, Status.INADEQUATE) if each in statuses
-    )
+    status = statuses.pop() if len(statuses) == 1 else Status.INCOMPLETE
     area = sum(each.epithelium_mm2 for each in counts)
     whole: dict[str, Any] = {
         "status": status,
         "epithelium_mm2": round(area, 4),
         "reasons": [reason for each in counts for reason in each.reasons],
     }
-    if status != Status.OK and best.call != Call.ABOVE:
-        return Count(slide=best.slide, field_mm2=best.field_mm2, **whole)
+    by_density = sorted(counts, key=lambda each: -(each.peak_count or 0))
+    deciding = min(by_density, key=lambda each: [*Call, None].index(each.call))
+    if status != Status.OK and deciding.call != Call.ABOVE:
+        return Count(slide=deciding.slide, field_mm2=deciding.field_mm2, **whole)
     above = sum(each.epithelium_mm2 * (each.share_above_threshold or 0) for each in counts)
-    calls = {each.call for each in counts}
-    return best.model_copy(
+    return deciding.model_copy(
         update=whole
+        | by_density[0].model_dump(include={"peak_count", "per_mm2"})
         | {
-            "call": next(each for each in Call if each in calls),
             "peak_count_with_doubtful": max(each.peak_count_with_doubtful or 0 for each in counts),
             "share_above_threshold": round(above / area, 3) if area else None,
         }

@@ -8,16 +8,16 @@ from pydantic import BaseModel
 
 from mucosa.libs.arrays import Mask, Points
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.cells.sweep import Sweep
 from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.files import Location
+from mucosa.libs.logits import sigmoid
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.raster import Raster, dilate
+from mucosa.libs.slides.raster import Raster, opened
 from mucosa.libs.slides.tissue import MASK_MPP
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool}
@@ -121,7 +121,7 @@ def best_section_mm2(layers: Layers, epithelium: Mask, sections: Raster) -> floa
     """The most epithelium that one section surely shows."""
     radius_px, count = THINNEST_EPITHELIUM_UM / 2 / sections.mpp, sections.values.max() + 1
     sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
-    thick = dilate(~dilate(~sure, radius_px), radius_px) & sure
+    thick = opened(sure, radius_px) & sure
     areas = np.bincount(sections.values[thick], minlength=count)
     if OTHER in layers.names:
         # In a piece that is mostly stomach or bowel, what passes for epithelium is its muscle.

@@ -6,7 +6,7 @@ from mucosa.libs.eos.counting import Count, cells_in_field
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.manifest import Entry
-from mucosa.libs.review.dossier import Dossier, Sheet, Spot
+from mucosa.libs.review.dossier import Dossier, Sheet
 
 
 class CountDossier(Dossier, frozen=True):
@@ -22,20 +22,17 @@ def count_dossier(
 ) -> CountDossier:
     ground, cells = found.ground, cells_in_field(found, count)
     size = ground.size if ground.preview else None
-    return CountDossier(
-        patient=entry.patient,
-        case=entry.specimen.case,
+    return CountDossier.of(
+        entry,
+        model,
         specimen=" · ".join(filter(None, (entry.site, entry.path.name))),
-        age=entry.age,
         record=entry.label,
         status=count.status,
         reasons=count.reasons,
-        model=model.identity,
-        notice=model.notice,
         slides=[
             Sheet.of(entry, ground.fingerprint, mpp=ground.mpp, size=size, origin=ground.origin)
         ],
-        spots=list(map(Spot.model_validate, cells.assign(slide=0).to_dict("records"))),
+        spots=cells.assign(slide=0).to_dict("records"),
         pictures={},
         count=count,
         threshold=threshold,

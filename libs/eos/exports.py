@@ -7,7 +7,7 @@ import simplejpeg
 from numpy.typing import ArrayLike
 
 from mucosa.libs.annotations import Shape, geojson_text
-from mucosa.libs.eos.anatomy import EOSINOPHIL, EPITHELIUM
+from mucosa.libs.eos.anatomy import EOSINOPHIL
 from mucosa.libs.eos.counting import Count, cells_in_field, field_counts, field_radius_um
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.settings import Counting
@@ -65,18 +65,22 @@ def viewer_file(found: Detections, count: Count) -> str:
     shapes = [
         Shape(
             f"{EOSINOPHIL} candidate"
-            + ("" if row["sure"] else ", doubtful")
-            + ("" if row["layer"] == EPITHELIUM else ", outside the epithelium"),
+            + ("" if counted else ", doubtful" if doubtful else ", outside the epithelium"),
             shapely.Point(round(row["x"], 1), round(row["y"], 1)),
             score=round(row["score"], 4),
         )
-        for row in found.cells.to_dict("records")
+        for row, counted, doubtful in zip(
+            found.cells.to_dict("records"),
+            found.is_counted(doubtful=False),
+            found.is_counted(doubtful=True),
+            strict=True,
+        )
     ]
     if count.x is not None and count.y is not None:
         circle = shapely.Point(count.x, count.y).buffer(
             field_radius_um(count.field_mm2) / found.ground.mpp, 64
         )
-        shapes.append(
-            Shape("Peak field", circle, name=f"{count.peak_count} in {count.field_mm2:g} mm²")
-        )
+        inside = cells_in_field(found, count)["counted"]
+        name = f"{inside.sum()} and {(~inside).sum()} doubtful in {count.field_mm2:g} mm²"
+        shapes.append(Shape("Peak field", circle, name=name))
     return geojson_text(shapes, found.ground.origin)

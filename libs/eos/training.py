@@ -18,7 +18,7 @@ from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.evaluation import Pair, judge
 from mucosa.libs.eos.model import DETECTOR, Card, EosModel, Thresholds
 from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
-from mucosa.libs.files import Location, digest
+from mucosa.libs.files import Location
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.lesson import Fit
 from mucosa.libs.nets.spec import StoredNet
@@ -76,11 +76,9 @@ def train_model(
     nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
     nets |= int8_copy(DETECTOR, nets[DETECTOR], detecting)
 
-    patients, description = {digest(each.entry.patient) for each in slides}, settings.description
-    if earlier:
-        patients.update(earlier.card.trained_on.patients)
-        description += f", continuing from a model of {earlier.card.trained_on.description}"
-    trained_on = TrainedOn(description=description, patients=sorted(patients), notes=notes)
+    patients = [each.entry.patient for each in slides]
+    ancestor = earlier.card.trained_on if earlier else None
+    trained_on = TrainedOn.of(settings.description, patients, ancestor, notes=notes)
     thresholds = Thresholds(apart_um=settings.cell_radius_um)
     if share:
         lowest = thresholds.model_copy(update={"doubtful": float(THRESHOLDS_TRIED[0])})

@@ -7,7 +7,6 @@ import pandas as pd
 
 from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.cells.peaks import logit
 from mucosa.libs.cells.scan import look_at
 from mucosa.libs.cells.sweep import Sweep, Tasks
 from mucosa.libs.hca.anatomy import BOWEL, MUCOSA
@@ -17,6 +16,7 @@ from mucosa.libs.hca.findings import Findings
 from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.wall import settle_loose_tissue
+from mucosa.libs.logits import logit
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.tiles import Damage

@@ -5,7 +5,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.cells.peaks import sigmoid
+from mucosa.libs.logits import sigmoid
 
 NEIGHBOURHOOD_UM = 100
 

@@ -12,7 +12,7 @@ from mucosa.libs.hca.findings import Funnel, Survey
 from mucosa.libs.hca.pictures import layer_map, layer_overlay
 from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
-from mucosa.libs.slides.raster import Raster, dilate
+from mucosa.libs.slides.raster import Raster, opened
 from mucosa.libs.slides.sections import sections_of
 from mucosa.libs.slides.tissue import blank_message
 
@@ -26,8 +26,7 @@ def survey(
     unsearched, problems = sweep.gaps(searchable)
     searched = grid.values & ~unsearched
     # Gaps between villi and the rim of the tissue pass for loose stroma; they are thin.
-    radius_px = THINNEST_SUBMUCOSA_UM / 2 / grid.mpp
-    thick = dilate(~dilate(~layers.mask(SUBMUCOSA), radius_px), radius_px)
+    thick = opened(layers.mask(SUBMUCOSA), THINNEST_SUBMUCOSA_UM / 2 / grid.mpp)
     submucosa = np.bincount(tissue.sections.values[thick & searched])
     slide_px = math.prod(tissue.slide_size)
     blank = not tissue.area_mm2 and not sweep.damage

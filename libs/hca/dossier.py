@@ -10,7 +10,7 @@ from mucosa.libs.hca.findings import Survey
 from mucosa.libs.hca.model import Model
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.manifest import Entry
-from mucosa.libs.review.dossier import Dossier, Sheet, Spot
+from mucosa.libs.review.dossier import Dossier, Sheet
 
 
 class SearchDossier(Dossier, frozen=True):
@@ -29,21 +29,18 @@ def search_dossier(
 ) -> SearchDossier:
     numbers = {entry.name: number for number, entry in enumerate(surveys)}
     spots = candidates[["x", "y", "score", "image"]].assign(slide=candidates["slide"].map(numbers))
-    return SearchDossier(
-        patient=first.patient,
-        case=result.case,
+    return SearchDossier.of(
+        first,
+        model,
         specimen=result.specimen,
-        age=first.age,
         record=" / ".join(sorted({entry.label for entry in surveys} - {""})),
         status=result.status,
         reasons=result.reasons,
-        model=model.identity,
-        notice=model.notice,
         slides=[
             Sheet.of(entry, each.fingerprint, mpp=each.mpp, size=each.size, origin=each.origin)
             for entry, each in surveys.items()
         ],
-        spots=list(map(Spot.model_validate, spots.to_dict("records"))),
+        spots=spots.to_dict("records"),
         pictures=pictures,
         result=result,
         card=model.card,

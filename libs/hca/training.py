@@ -13,7 +13,7 @@ from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
 from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import Location, digest
+from mucosa.libs.files import Location
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
 from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
 from mucosa.libs.hca.card import Card, TrainedOn
@@ -43,10 +43,10 @@ def train_model(
     search: Search,
 ) -> tuple[Card, dict[str, StoredNet]]:
     """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
-    cells = Counter(str(name) for slide in slides for name in slide.cell_classes)
+    cells = [name for slide in slides for name in slide.cell_classes]
     require_examples(slides, BOWEL)
     torch.manual_seed(settings.seed)
-    can_spare = cells.total() * settings.calibration_share >= FEWEST_CELLS
+    can_spare = len(cells) * settings.calibration_share >= FEWEST_CELLS
     training, spared = hold_out(
         slides, settings.calibration_share * can_spare, SPARED_SQUARE_UM, settings.seed
     )
@@ -60,7 +60,7 @@ def train_model(
         PROPOSER: PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
     }
     nets: dict[str, StoredNet] = {}
-    notes, ancestors = [], [earlier.card.trained_on] if earlier else []
+    notes = []
     # A segmenter that was never shown a layer would call it something else, and might drop it.
     if missing := [
         name for name in BOWEL.layers if not any(name in each.layers for each in slides)
@@ -75,7 +75,7 @@ def train_model(
     else:
         segmenter = starting_net(settings.segmenter, BOWEL.layers, 8, inherited.get(SEGMENTER))
         lessons[SEGMENTER] = LayerLesson(segmenter, settings.segmenter, training)
-    card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, ancestors))
+    card = Card(trained_on=_trained_on(slides, settings.description, notes, earlier))
 
     fit(lessons)
     nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
@@ -102,25 +102,19 @@ def _scored_points(findings: Findings) -> Points:
 
 
 def _trained_on(
-    slides: Sequence[LabelledSlide],
-    cells: Counter[str],
-    description: str,
-    notes: list[str],
-    ancestors: list[TrainedOn],
+    slides: Sequence[LabelledSlide], description: str, notes: list[str], earlier: Model | None
 ) -> TrainedOn:
     entries = [slide.entry for slide in slides]
+    ancestor = earlier.card.trained_on if earlier else None
     infants = {
         each.patient for each in entries if each.age_years is not None and each.age_years < 1
     }
-    patients = {digest(each.patient) for each in entries}
-    for ancestor in ancestors:
-        patients.update(ancestor.patients)
-        description += f", continuing from a model of {ancestor.description}"
-    return TrainedOn(
-        description=description,
+    return TrainedOn.of(
+        description,
+        [each.patient for each in entries],
+        ancestor,
         slides=len(slides),
-        cells=cells,
-        infants=max([len(infants), *(each.infants for each in ancestors)]),
-        patients=sorted(patients),
+        cells=Counter(str(name) for slide in slides for name in slide.cell_classes),
+        infants=max(len(infants), ancestor.infants if ancestor else 0),
         notes=notes,
     )

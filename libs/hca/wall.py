@@ -10,7 +10,7 @@ import numpy as np
 from mucosa.libs.arrays import Mask
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.hca.anatomy import MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
-from mucosa.libs.slides.raster import Raster, dilate, disc, without_specks
+from mucosa.libs.slides.raster import Raster, dilate, opened, without_specks
 
 COARSER = 4
 THICKEST_SUBMUCOSA_UM = 2000
@@ -30,9 +30,8 @@ def settle_loose_tissue(layers: Layers, sections: Raster) -> Layers:
     pieces = sections.values[::COARSER, ::COARSER]
 
     def solid(name: str, thinnest_um: float) -> Mask:
-        mask = layers.mask(name)[::COARSER, ::COARSER].astype(np.uint8)
-        thick = cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(thinnest_um / step_um / 2))
-        return without_specks(thick.view(bool), SMALLEST_LAYER_UM2 / step_um**2)
+        thick = opened(layers.mask(name)[::COARSER, ::COARSER], thinnest_um / step_um / 2)
+        return without_specks(thick, SMALLEST_LAYER_UM2 / step_um**2)
 
     mucosa, muscle = solid(MUCOSA, 2 * step_um), solid(MUSCULARIS, THINNEST_MUSCULARIS_UM)
     # Widened, or the way would lead around the cut end of the muscle.

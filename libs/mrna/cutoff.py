@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.metrics import resample
 
 RESAMPLES = 200
 
@@ -27,9 +28,7 @@ class Cutoff(BaseModel, frozen=True):
 def best_cutoff(scores: Array, truth: Mask, patients: Array, rng: np.random.Generator) -> Cutoff:
     """The middle of the lowest gap that has the best sensitivity plus specificity."""
     levels, ranks = np.unique(scores, return_inverse=True)
-    _, owners = np.unique(patients, return_inverse=True)
-    count = owners.max() + 1
-    draws = np.vstack([np.ones(count), rng.multinomial(count, [1 / count] * count, RESAMPLES)])
+    owners, draws = resample(patients, RESAMPLES, rng)
     gaps = []
     for weights in draws[:, owners]:
         negatives, positives = (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mucosa.libs.arrays import Array
+from mucosa.libs.logits import softmax
 from mucosa.libs.mrna.cohort import join
 
 
@@ -47,6 +48,4 @@ class Linear:
     def probabilities(self, logs: Array, extras: Array) -> Array:
         inputs = join(logs, extras)
         logits = np.stack([(inputs * each).sum(1) for each in self.weights], 1) + self.intercepts
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        shares: Array = odds / odds.sum(1, keepdims=True)
-        return shares
+        return softmax(logits)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from mucosa.libs.bundle import TrainedOn
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest
 from mucosa.libs.labels import settle_positive
 from mucosa.libs.mrna.cohort import TRAIN, Cohort, Layout, assemble, sets_of
 from mucosa.libs.mrna.fitting import FEWEST_PATIENTS, fit_scorer, require_enough
@@ -56,7 +55,6 @@ def train_model(
             f"It has no {recipe.marker} score: that needs {FEWEST_PATIENTS} {positive} patients "
             f"with high {recipe.marker}, and as many with low."
         )
-    patients = sorted({digest(sample.patient) for sample in samples})
     card = Card(
         classes=tuple(sorted(classes)),
         positive=positive,
@@ -64,7 +62,7 @@ def train_model(
         layout=layout,
         reference=reference,
         scorers=[scorer.fitted for scorer in scorers],
-        trained_on=TrainedOn(description=recipe.description, patients=patients, notes=notes),
+        trained_on=TrainedOn.of(recipe.description, cohort.patients.tolist(), notes=notes),
     )
     return ScoreModel(card, scorers)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.logits import require_numbers
 from mucosa.libs.nets.spec import Net
 from mucosa.libs.parallel import one_ahead
 from mucosa.libs.slides import Box, Slide
@@ -24,11 +25,7 @@ def predict(
 
     slide.expect(boxes, net.spec.mpp)
     for pixels in one_ahead(read, _batches(boxes, net.batch_px)):
-        logits = net(pixels)
-        # NaN is below every threshold, so it would pass for empty tissue.
-        if not np.isfinite(logits).all():
-            raise FloatingPointError("the model gave scores that are not numbers")
-        yield from zip(pixels, logits, strict=True)
+        yield from zip(pixels, require_numbers(net(pixels)), strict=True)
 
 
 def _batches(boxes: Sequence[Box], batch_px: int) -> Iterator[list[Box]]:

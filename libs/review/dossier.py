@@ -1,10 +1,11 @@
 """All that a review needs to know about one specimen, as a command leaves it in `review/`."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
+from mucosa.libs.bundle import Bundle
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, locate, write_whole
 from mucosa.libs.manifest import Entry
@@ -66,6 +67,13 @@ class Dossier(BaseModel, frozen=True):
     spots: list[Spot]
     # Files of the run's folder, by the name that a page asks for.
     pictures: dict[str, str]
+
+    @classmethod
+    def of(cls, entry: Entry, model: Bundle[Any, Any], **findings: object) -> Self:
+        patient = {"patient": entry.patient, "case": entry.specimen.case, "age": entry.age}
+        return cls.model_validate(
+            {**patient, "model": model.identity, "notice": model.notice, **findings}
+        )
 
     def save(self, run: Location, name: str, pictures: Mapping[str, bytes]) -> None:
         """`pictures` are those that the run does not have already."""

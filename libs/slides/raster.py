@@ -82,6 +82,16 @@ def dilate(mask: Mask, radius_px: float) -> Mask:
     return grown.view(bool)
 
 
+def closed(mask: Mask, radius_px: float) -> Mask:
+    """With its gaps filled, up to twice the radius."""
+    return ~dilate(~dilate(mask, radius_px), radius_px)
+
+
+def opened(mask: Mask, radius_px: float) -> Mask:
+    """Without its parts that are thinner than twice the radius."""
+    return ~closed(~mask, radius_px)
+
+
 def without_specks(mask: Mask, smallest_px: float) -> Mask:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     large: Mask = stats[:, cv2.CC_STAT_AREA] >= smallest_px

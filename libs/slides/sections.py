@@ -31,7 +31,7 @@ def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
     grid, sections = tissue.sections, []
     for number in sorted(numbers):
         mask = grid.like(grid.values == number)
-        area_mm2 = int(np.count_nonzero(mask.values)) * grid.pixel_mm2
+        area_mm2 = grid.mm2(mask.values)
         if area_mm2 < SMALLEST_SECTION_MM2:
             continue
         box = mask.occupied()

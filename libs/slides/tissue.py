@@ -7,7 +7,7 @@ import numpy as np
 
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.errors import InputError
-from mucosa.libs.slides.raster import Raster, dilate, disc, without_specks
+from mucosa.libs.slides.raster import Raster, closed, dilate, disc, without_specks
 from mucosa.libs.slides.slide import Slide
 from mucosa.libs.slides.tiles import Damage
 
@@ -39,7 +39,7 @@ class Tissue:
 
     @property
     def area_mm2(self) -> float:
-        return int(np.count_nonzero(self.sections.values)) * self.sections.pixel_mm2
+        return self.sections.mm2(self.sections.values)
 
 
 def find_tissue(slide: Slide) -> Tissue:
@@ -138,9 +138,9 @@ def _solid(kinds: Array) -> Mask:
         return stained
     # Fat and loose stroma are faint threads around white. Joined up, they are tissue too.
     threads = without_specks(kinds >= THREAD, 6)
-    joined = _close(stained | threads, FAT_CELL_RADIUS_UM)
+    joined = closed(stained | threads, FAT_CELL_RADIUS_UM / MASK_MPP)
     # Ink with tissue on both sides lies on tissue.
-    joined |= (kinds == INK) & _close(stained, WIDEST_STROKE_UM / 2)
+    joined |= (kinds == INK) & closed(stained, WIDEST_STROKE_UM / 2 / MASK_MPP)
     _, pieces = cv2.connectedComponents(joined.view(np.uint8))
     # The blurred rim of a pen stroke can look pink.
     seeds = without_specks(stained & ~dilate(without_specks(kinds == INK, 50), 2), 3)
@@ -149,7 +149,3 @@ def _solid(kinds: Array) -> Mask:
     if not joined.any():
         return joined
     return dilate(~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2), 1)
-
-
-def _close(mask: Mask, radius_um: float) -> Mask:
-    return ~dilate(~dilate(mask, radius_um / MASK_MPP), radius_um / MASK_MPP)

@@ -162,8 +162,7 @@ class School:
         return Scored(entry, entry.label == self.classes[1], reading)
 
     def _card(self, train: list[Entry]) -> Card:
-        patients = sorted({digest(entry.patient) for entry in train})
-        trained_on = TrainedOn(description=self.recipe.description, patients=patients)
+        trained_on = TrainedOn.of(self.recipe.description, [entry.patient for entry in train])
         return Card(classes=self.classes, strategy=self.strategy, trained_on=trained_on)
 
     def _bundle(self, net: PictureNet, card: Card, name: str) -> Classifier:

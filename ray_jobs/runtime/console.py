@@ -13,8 +13,13 @@ from rich.console import Console
 LOG_EVERY_S = 15
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
+
+
+def say_of(headline: str, problems: Sequence[str]) -> None:
+    say(headline, *(f"  {each}" for each in problems))
 
 
 class Progress:

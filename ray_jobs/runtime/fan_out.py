@@ -1,43 +1,30 @@
 """The one fan-out: several items at a time, each spreading its parts over all the workers."""
 
-import contextlib
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from pathlib import Path
+from typing import ClassVar
 
 import cv2
 
 from mucosa.conf.schema import Compute
-from mucosa.libs.bundle import STARTER
-from mucosa.libs.errors import InputError
-from mucosa.libs.files import locate
-from mucosa.libs.manifest import Entry
 from mucosa.libs.parallel import Item, Result
-from mucosa.ray_jobs.runtime.cluster import cluster_at_hand, ray_cluster, started_here
 from mucosa.ray_jobs.runtime.console import Progress
-from mucosa.ray_jobs.runtime.output import Output
-from mucosa.ray_jobs.runtime.reach import require_visible
 
 MOST_ITEMS_AT_ONCE = 512
 
 
-class Workers:
-    """Threads of this process."""
+class Workers(ABC):
+    kind: ClassVar[str]
 
-    kind = "threads"
-
-    def __init__(self, compute: Compute) -> None:
-        self.compute = compute
+    def __init__(self, compute: Compute, device: str) -> None:
+        self.compute, self.device = compute, device
         self.progress = Progress()
-        self.device = self._find_device() if compute.device != "cpu" else "cpu"
-        self._threads = ThreadPoolExecutor(self.width)
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """How many parts can run at once, just now."""
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return self.compute.cpus or len(usable) or os.cpu_count() or 1
 
     @property
     def about(self) -> dict[str, object]:
@@ -75,75 +62,16 @@ class Workers:
                 leads.shutdown(wait=False, cancel_futures=True)
         return [each.result() for each in started]
 
-    def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
-
+    @abstractmethod
     def _submit(
         self, work: Callable[[Item], Result], items: Iterable[Item]
-    ) -> list[Future[Result]]:
-        return [self._threads.submit(run_part, work, item) for item in items]
+    ) -> list[Future[Result]]: ...
 
     def _result(self, part: Future[Result]) -> Result:
         return part.result()
-
-    def _find_device(self) -> str:
-        # Importing torch takes longer than searching a small slide.
-        if self.compute.device == "cuda" or Path("/dev/nvidiactl").exists():
-            import torch
-
-            if torch.cuda.is_available():
-                return "cuda"
-        if self.compute.device == "cuda":
-            raise InputError("compute.device=cuda, but torch finds no GPU on this machine")
-        return "cpu"
-
-
-StartWorkers = Callable[[Output, Sequence[Entry]], contextlib.AbstractContextManager[Workers]]
 
 
 def run_part(work: Callable[[Item], Result], item: Item) -> Result:
     # Parts already fill the cores.
     cv2.setNumThreads(1)
     return work(item)
-
-
-@contextlib.contextmanager
-def start_workers(
-    output: Output, entries: Sequence[Entry], *, need_ray: bool = False
-) -> Iterator[Workers]:
-    """For a job on slides."""
-    config, least_mb = output.config, output.config.compute.ray_from_mb
-    # On Ray, a file that crashes its reader takes only a worker with it.
-    wants_ray = least_mb is not None and (
-        cluster_at_hand() or output.crashed or _hold_megabytes(entries, least_mb)
-    )
-    with open_workers(config.compute, on_ray=need_ray or wants_ray) as workers:
-        if workers.kind == "ray" and not started_here():
-            one_per_folder = {entry.path.parent: entry.path for entry in entries}
-            models = (getattr(config, key, None) for key in ("model", "before"))
-            bundles = [locate(each) / "model.json" for each in models if each and each != STARTER]
-            require_visible([output.folder / "config.yaml", *bundles, *one_per_folder.values()])
-        yield workers
-
-
-@contextlib.contextmanager
-def open_workers(compute: Compute, *, on_ray: bool) -> Iterator[Workers]:
-    if on_ray:
-        with ray_cluster(compute.cpus):
-            from mucosa.ray_jobs.runtime.ray_workers import RayWorkers
-
-            with contextlib.closing(RayWorkers(compute)) as workers:
-                yield workers
-    else:
-        with contextlib.closing(Workers(compute)) as threads:
-            yield threads
-
-
-def _hold_megabytes(entries: Sequence[Entry], least: float) -> bool:
-    total = 0
-    for entry in entries:
-        with contextlib.suppress(Exception):  # that slide's own fault, and reported as such
-            total += entry.path.stat().st_size
-        if total >= least * 1e6:
-            return True
-    return False

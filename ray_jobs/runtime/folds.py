@@ -9,7 +9,7 @@ from mucosa.conf.schema import Compute
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.parallel import Spread
 from mucosa.ray_jobs.runtime.cluster import cluster_at_hand
-from mucosa.ray_jobs.runtime.fan_out import open_workers
+from mucosa.ray_jobs.runtime.start import open_workers
 
 # Fewer lanes are cross-validated before Ray's workers could have made up for their start.
 RAY_FROM_LANES = 1500

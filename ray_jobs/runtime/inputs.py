@@ -34,15 +34,12 @@ def state_of(entries: Sequence[Entry]) -> str:
         return digest(entries, *states)
 
 
-def other_stains(entries: Sequence[Entry]) -> list[str]:
-    notes = [
-        f"{each.name} is left out: its stain is {each.stain}"
-        for each in entries
-        if not each.is_h_and_e
-    ]
-    for note in notes:
-        say(note)
-    return notes
+def by_stain(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
+    """The H&E slides, and a note on each of the others."""
+    others = [each for each in entries if not each.is_h_and_e]
+    notes = [f"{each.name} is left out: its stain is {each.stain}" for each in others]
+    say(*notes)
+    return [each for each in entries if each.is_h_and_e], notes
 
 
 def load_labels(
@@ -61,10 +58,9 @@ def load_labels(
     def lead(entry: Entry) -> LabelledSlide | str:
         return attempt(entry, lambda: workers.spread(read, [entry])[0])
 
-    results = workers.each("Reading labels", lead, [each for each in entries if each.is_h_and_e])
+    results = workers.each("Reading labels", lead, entries)
     problems = [each for each in results if isinstance(each, str)]
-    for problem in problems:
-        say(problem)
+    say(*problems)
     if len(problems) == len(results):
         raise InputError("no slide has labels that can be used")
     return [each for each in results if not isinstance(each, str)], problems

@@ -21,7 +21,7 @@ class RayWorkers(Workers):
     kind = "ray"
 
     def __init__(self, compute: Compute) -> None:
-        super().__init__(compute)
+        super().__init__(compute, _find_device(compute.device))
         gpus = 1 / TASKS_PER_GPU if self.device == "cuda" else 0
         # max_calls=0 keeps a GPU worker alive, with its nets loaded.
         self._task: Any = ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0, max_retries=3)(
@@ -43,10 +43,11 @@ class RayWorkers(Workers):
         except RayTaskError as error:
             raise error.cause from error
 
-    def _find_device(self) -> str:
-        if ray.cluster_resources().get("GPU"):
-            return "cuda"
-        if self.compute.device == "cuda" and started_here():
-            raise InputError("compute.device=cuda, but Ray finds no GPU on this machine")
-        # An autoscaling cluster has no GPU until one is asked for.
-        return "cuda" if self.compute.device == "cuda" else "cpu"
+
+def _find_device(wanted: str) -> str:
+    if wanted != "cpu" and ray.cluster_resources().get("GPU"):
+        return "cuda"
+    if wanted == "cuda" and started_here():
+        raise InputError("compute.device=cuda, but Ray finds no GPU on this machine")
+    # An autoscaling cluster has no GPU until one is asked for.
+    return "cuda" if wanted == "cuda" else "cpu"

@@ -47,8 +47,7 @@ def lay_out_all(
 
     results = dict(zip(entries, workers.each("Finding tissue", lead, entries), strict=True))
     problems = [each for each in results.values() if isinstance(each, str)]
-    for problem in problems:
-        say(problem)
+    say(*problems)
     return {entry: each for entry, each in results.items() if not isinstance(each, str)}, problems
 
 
@@ -81,8 +80,7 @@ def write_tiles(
 
     outcomes = workers.each("Cutting tiles", lead, missing)
     failed = {shard.entry: text for shard, text in zip(missing, outcomes, strict=True) if text}
-    for problem in failed.values():
-        say(problem)
+    say(*failed.values())
     tiled = {entry: Tiled(layouts[entry], paths[entry]) for entry in layouts if entry not in failed}
     return tiled, list(failed.values())
 

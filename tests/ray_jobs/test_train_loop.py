@@ -14,7 +14,7 @@ from mucosa.libs.manifest import read_entries
 from mucosa.libs.nets.lesson import Round
 from mucosa.libs.nets.picture import PictureNet
 from mucosa.libs.nets.spec import PictureSpec
-from mucosa.ray_jobs.runtime.fan_out import open_workers
+from mucosa.ray_jobs.runtime.start import open_workers
 from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
 from mucosa.ray_jobs.runtime.train_loop import Course
 from mucosa.ray_jobs.runtime.trainer import fit, scaling_for

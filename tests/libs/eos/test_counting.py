@@ -66,8 +66,15 @@ def test_a_small_photograph_gives_its_density():
 
 def test_a_site_is_its_densest_slide_and_never_clear_if_one_failed():
     failed = count_slide("b.tif", Detections.failed("b.tif is lost"), Counting())
-    assert count_site([count(2), count(9), count(1, best_section_mm2=0)]).peak_count == 9
-    assert count_site([count(9), count(2, 20)]).call == Call.BORDERLINE
-    unknown, active = count_site([count(2), failed]), count_site([failed, count(20)])
-    assert (unknown.status, unknown.peak_count, unknown.call) == ("incomplete", None, None)
-    assert (active.status, active.peak_count) == ("incomplete", 20)
+    assert count_site([count(2), count(9)]).peak_count == 9
+    for other in (failed, count(14, side_um=400), count(1, 40, best_section_mm2=0)):
+        unknown, active = count_site([count(2), other]), count_site([other, count(20)])
+        assert (unknown.status, unknown.peak_count, unknown.call) == ("incomplete", None, None)
+        assert (active.status, active.peak_count, active.call) == ("incomplete", 20, Call.ABOVE)
+    assert count_site([count(1, side_um=400)] * 2).status == "inadequate"
+
+
+def test_a_borderline_site_points_to_the_field_that_makes_it_so():
+    site = count_site([count(9), doubtful := count(2, 20, side_um=3200)])
+    assert (site.call, site.peak_count, site.peak_count_with_doubtful) == (Call.BORDERLINE, 9, 22)
+    assert (site.x, site.y) == (doubtful.x, doubtful.y)

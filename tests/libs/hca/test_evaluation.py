@@ -7,13 +7,13 @@ import shapely
 
 from mucosa.libs.annotations import Shape
 from mucosa.libs.cells.labels import read_labels
-from mucosa.libs.cells.peaks import sigmoid
 from mucosa.libs.hca.anatomy import BOWEL, GANGLION, IMMATURE
 from mucosa.libs.hca.calibration import calibrate
 from mucosa.libs.hca.context import ContextModel, neighbour_support
 from mucosa.libs.hca.evaluation import breakdown, figures, specimen_ranks
 from mucosa.libs.hca.findings import Findings, Survey
 from mucosa.libs.hca.verdicts import check
+from mucosa.libs.logits import sigmoid
 from tests.helpers import annotated, tissue, write_tiff
 
 # On the centres of 25 µm windows, so that each point takes exactly one from the negatives.
