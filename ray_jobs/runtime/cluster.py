@@ -44,7 +44,7 @@ def ray_cluster(cpus: int | None) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="mucosa-") as home:
         try:
             if is_local:
-                with _private_home(Path(home)):
+                with _private_environment(Path(home)):
                     ray.init(
                         "local",
                         num_cpus=cpus,
@@ -61,12 +61,16 @@ def ray_cluster(cpus: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def _private_home(home: Path) -> Iterator[None]:
-    """Ray probes cloud metadata addresses unless this file is in its home folder."""
+def _private_environment(home: Path) -> Iterator[None]:
+    """For the processes of a local Ray, which inherit it."""
+    # Ray probes cloud metadata addresses unless this file is in its home folder.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    usual = str(Path.home())
-    os.environ["HOME"] = str(home)
+    usual = os.environ.copy()
+    # There is no dashboard, and each training would end by waiting 12 s for one.
+    os.environ.update(HOME=str(home), RAY_API_SERVER_ADDRESS="disabled://")
     try:
         yield
     finally:
-        os.environ["HOME"] = usual
+        for name in ("HOME", "RAY_API_SERVER_ADDRESS"):
+            del os.environ[name]
+        os.environ.update(usual)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import os
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,6 +71,8 @@ def _run_trainer(
     course: Course, scaling: ray.train.ScalingConfig, tables: dict[str, ray.data.Dataset]
 ) -> None:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
+    # After a round, the workers wait for Ray's next look at them, by default 2 s away.
+    os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.25")
     folder = course.folder
     trainer = ray.train.torch.TorchTrainer(
         train,
@@ -102,7 +105,7 @@ def _relay(progress: Location, finished: threading.Event) -> None:
     """Workers' own output is mostly Ray's, so the first worker leaves a line in a file."""
     progress.unlink(missing_ok=True)
     said = ""
-    while not finished.wait(0.5):
+    while not finished.wait(0.2):
         with contextlib.suppress(Exception):  # it is not there yet, or its storage is away
             if (line := progress.read_text()) != said:
                 say(said := line)
