@@ -111,4 +111,7 @@ def csv_text(table: pd.DataFrame) -> str:
     safe = table.rename(columns=as_text)
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = safe[column].astype(object).map(as_text)
-    return safe.to_csv(index=False, lineterminator="\n")
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # by itself, the writer leaves that unquoted, where it would start a row
+        return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return text

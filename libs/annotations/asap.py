@@ -5,6 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import shapely
 from defusedxml import ElementTree
+from shapely.geometry.polygon import orient
 
 from mucosa.libs.annotations.shape import Shape
 
@@ -25,7 +26,9 @@ def parse_asap(content: bytes) -> list[Shape]:
             continue
         is_outline = kind not in {"Dot", "PointSet"} and len(points) > 2
         geometry = shapely.Polygon(points) if is_outline else shapely.MultiPoint(points)
-        shapes.append(Shape("" if group == "None" else group, shapely.make_valid(geometry)))
+        # By how the line winds, so that neither a cut nor a loop drawn by hand makes a hole.
+        valid = shapely.make_valid(geometry, method="structure")
+        shapes.append(Shape("" if group == "None" else group, valid))
     return shapes
 
 
@@ -58,7 +61,8 @@ def _one_path(part: shapely.Point | shapely.Polygon) -> list[tuple[float, ...]]:
     """ASAP has no holes, so each is reached by a cut from the outline's first corner."""
     if isinstance(part, shapely.Point):
         return list(part.coords)
-    path = list(part.exterior.coords)
-    for hole in part.interiors:
+    polygon = orient(part)
+    path = list(polygon.exterior.coords)
+    for hole in polygon.interiors:
         path += [*hole.coords, path[0]]
     return path[:-1]

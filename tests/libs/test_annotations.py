@@ -1,7 +1,11 @@
 import pytest
 import shapely
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mucosa.libs.annotations import Shape, asap_text, geojson_text, read_annotations
+from mucosa.libs.annotations.asap import parse_asap
+from mucosa.libs.annotations.geojson import parse_geojson
 from mucosa.libs.errors import InputError
 
 SHAPES = [
@@ -17,6 +21,31 @@ def test_written_shapes_read_back(tmp_path, name, text):
     assert [cell.label, ring.label] == [shape.label for shape in SHAPES]
     assert cell.geometry.centroid == SHAPES[0].geometry
     assert ring.geometry.area == 90**2 - 30**2
+
+
+corners = st.tuples(*[st.integers(0, 40).map(lambda quarter: quarter / 4)] * 2)
+boxes = st.lists(corners, min_size=2, max_size=2).map(lambda two: shapely.MultiPoint(two).envelope)
+
+
+@given(
+    st.lists(boxes.filter(lambda each: each.area), min_size=1, max_size=3),
+    st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1).filter("None".__ne__),
+)
+def test_any_area_with_holes_and_any_label_read_back(holes, label):
+    area = shapely.box(-1, -2, 11, 13) - shapely.union_all(holes)
+    for shapes in (
+        parse_geojson(geojson_text([Shape(label, area)], (3, 5)).encode(), (3, 5)),
+        parse_asap(asap_text([Shape(label, area)]).encode()),
+    ):
+        parts = [part for each in shapes for part in shapely.get_parts(each.geometry) if part.area]
+        assert {each.label for each in shapes} == {label}
+        assert (shapely.union_all(parts) ^ area).area < 1e-9
+
+
+def test_an_outline_that_overshoots_its_start_has_no_hole():
+    corners = [(0, 2), (10, 2), (10, 10), (2, 10), (2, 3), (12, 3), (12, 12), (0, 12)]
+    (outline,) = parse_asap(asap_text([Shape("Mucosa", shapely.Polygon(corners))]).encode())
+    assert outline.geometry.contains(shapely.Point(6, 6))
 
 
 def test_qupath_counts_from_the_scans_bounds(tmp_path):

@@ -1,15 +1,16 @@
 import gzip
+import io
 import re
 import zipfile
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.rcc import parse_rcc
-from mucosa.libs.mrna.sources import read_source
+from mucosa.libs.mrna.sources import lane_or_cause, read_source
 
 TABLE = "CodeClass,Name,a,b\nEndogenous,CCL26,1200,7\nHousekeeping,ACTB,30,40\n"
 
@@ -40,11 +41,22 @@ def test_every_wrapping_of_an_rcc_file_reads_the_same(tmp_path, rcc):
     assert found["a.RCC"]["POS_A"] == int(re.search(r"POS_A\(128\),none,(\d+)", rcc)[1])
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.floats(0, 1))
 def test_a_file_cut_anywhere_in_its_counts_is_refused(rcc, share):
     with pytest.raises(InputError, match=r"a\.RCC is truncated"):
         parse_rcc("a.RCC", rcc[: int(share * rcc.index("</Code_Summary>"))])
+
+
+@given(st.floats(0, 1), st.integers(0, 40), st.text('<>/,;"\r\n -.0e9Nx\0', max_size=6))
+def test_a_file_garbled_anywhere_gives_whole_counts_or_its_name(rcc, share, length, noise):
+    start = int(share * len(rcc))
+    content = (rcc[:start] + noise + rcc[start + length :]).encode()
+    lane = lane_or_cause("a.RCC", lambda: io.BytesIO(content))
+    if isinstance(lane, str):
+        assert "a.RCC" in lane
+    else:
+        assert len(lane.counts) == len(lane.probes.names)
+        assert all(count >= 0 and count.is_integer() for count in lane.counts)
 
 
 def test_a_bomb_or_a_broken_archive_fails_alone(tmp_path, rcc):
