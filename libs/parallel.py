@@ -1,5 +1,6 @@
 """How library functions let their caller decide where work runs."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypeVar
@@ -18,6 +19,16 @@ class Spread(Protocol):
 
 def in_turn(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
     return [work(item) for item in items]
+
+
+def on_threads(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        return list(threads.map(work, items))
+
+
+def usable_cores() -> int:
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return len(allowed) or os.cpu_count() or 1
 
 
 def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -1,5 +1,9 @@
 """Tile decoders that refuse damaged data. Most decoders return wrong pixels for it in silence."""
 
+import re
+import struct
+
+import cv2
 import imagecodecs
 import numpy as np
 import simplejpeg
@@ -11,6 +15,15 @@ from mucosa.libs.slides.pyramid import DamageError
 START, END = b"\xff\xd8", b"\xff\xd9"
 # An Adobe segment that says "no colour transform". The stream's own markers outrank it.
 STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
+# A bare JPEG 2000 codestream as scanners write it (ISO 15444-1, annex A).
+COARSE_FIRST = re.compile(
+    rb"""\xff\x4f \xff\x51 \x00\x2f ..
+    (?P<size>.{8}) \x00{8} (?P<tile>(?P=size)) \x00{8} \x00\x03 .{9}  # one tile, three components
+    (?P<cod>\xff\x52) \x00\x0c \x00  # no precincts
+    (?: \x00\x00\x01 | [\x01\x02].. )  # one quality layer, or in order of resolution
+    . (?P<levels>.)""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def decode_jpeg(data: bytes, shrink: int = 1, *, tagged_rgb: bool = False) -> Rgb:
@@ -33,12 +46,42 @@ def with_tables(tile: bytes, tables: bytes | None) -> bytes:
     return tables.removesuffix(END) + tile.removeprefix(START) if tables else tile
 
 
-def decode_jpeg2000(data: bytes, *, ycbcr: bool) -> Array:
-    pixels: Array = imagecodecs.jpeg2k_decode(data)
+def decode_jpeg2000(data: bytes, shrink: int = 1, *, ycbcr: bool = False) -> Array:
+    smaller = _without_finest_detail(data, shrink) if shrink > 1 else data
+    pixels: Array = imagecodecs.jpeg2k_decode(smaller or data)
+    if not smaller:
+        size = [-(-side // shrink) for side in pixels.shape[1::-1]]
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     # The decoder converts subsampled colour itself. Byte 46 is the second component's x step.
     if ycbcr and data.startswith(b"\xff\x4f") and data[46] == 1:
         return np.asarray(Image.frombytes("YCbCr", pixels.shape[1::-1], pixels).convert("RGB"))
     return pixels
+
+
+def _without_finest_detail(data: bytes, shrink: int) -> bytes | None:
+    """A codestream that has its coarse wavelets first is a smaller picture, if its header says so.
+
+    Pillow can decode at a reduced size too, but holds the interpreter's lock while it does.
+    """
+    if not (plain := COARSE_FIRST.match(data)) or not _has_one_coding_style(
+        data, plain.start("cod")
+    ):
+        return None
+    width, height = struct.unpack(">II", plain["size"])
+    if (levels := plain["levels"][0] - (shrink.bit_length() - 1)) < 0:
+        return None
+    patched, size = bytearray(data), struct.pack(">II", -(-width // shrink), -(-height // shrink))
+    patched[slice(*plain.span("size"))] = patched[slice(*plain.span("tile"))] = size
+    patched[plain.start("levels")] = levels
+    return bytes(patched)
+
+
+def _has_one_coding_style(data: bytes, at: int) -> bool:
+    """Whether only quantisation, comments and the tile's start lie between `at` and the data."""
+    while True:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+        if (marker := data[at : at + 2].hex()) not in {"ff5c", "ff5d", "ff64", "ff90"}:
+            return marker == "ff93"
 
 
 def require_end_marker(data: bytes) -> None:

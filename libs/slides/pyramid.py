@@ -21,7 +21,7 @@ class Level:
     tile_height: int
     # (column, row, shrink) -> pixels, or None for glass that the scanner left out.
     decode: Callable[[int, int, int], Rgb | None]
-    # JPEG decodes faster at 1/2, 1/4 or 1/8 of its size.
+    # JPEG and JPEG 2000 decode faster at 1/2, 1/4 or 1/8 of their size.
     shrinks: tuple[int, ...] = (1,)
     # Where each read is a round trip: gets the tiles at these (column, row) in few of them.
     fetch: Callable[[Iterable[tuple[int, int]]], None] | None = None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, locate
+from mucosa.libs.parallel import usable_cores
 from mucosa.libs.slides.colour import srgb_converter
 from mucosa.libs.slides.formats import open_pyramid
 from mucosa.libs.slides.geometry import Box
@@ -106,7 +107,7 @@ _recently_opened = functools.lru_cache(maxsize=192)(Slide)
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     """Opens a path or URL. `mpp` serves where the file's own pixel size is missing or absurd."""
-    return Slide(SlideFile(locate(path), fallback_mpp=mpp), threads=os.cpu_count() or 1)
+    return Slide(SlideFile(locate(path), fallback_mpp=mpp), threads=usable_cores())
 
 
 def describe_damage(name: str, damage: list[Damage]) -> str:

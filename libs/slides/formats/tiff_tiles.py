@@ -35,12 +35,17 @@ class TiffTiles:
             (each, plane * per_plane) for each in series if each for plane in range(separate)
         ]
         self._is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
+        is_rgb = page.photometric == PHOTOMETRIC.RGB and page.shaped[-1] == 3
+        self._is_jpeg2000 = page.compression in APERIO_JPEG2000 or (
+            page.compression == COMPRESSION.JPEG2000 and is_rgb
+        )
         self._white = int(np.max(page.tags.valueof("MaxSampleValue", 2**page.bitspersample - 1)))
         self._palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
 
     def level(self, downsample: float) -> Level:
         tile = self._tile_width, self._tile_height
-        shrinks = [each for each in (2, 4, 8) if self._is_jpeg and np.gcd(*tile) % each == 0]
+        can_shrink = self._is_jpeg or self._is_jpeg2000
+        shrinks = [each for each in (2, 4, 8) if can_shrink and np.gcd(*tile) % each == 0]
         fetch = self._fetch if self._ranges else None
         return Level(
             self._width, self._height, downsample, *tile, self._decode, (1, *shrinks), fetch
@@ -89,9 +94,9 @@ class TiffTiles:
         if self._is_jpeg:
             whole = codecs.with_tables(data, page.jpegtables)
             return codecs.decode_jpeg(whole, shrink, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
-        if page.compression in APERIO_JPEG2000:
+        if self._is_jpeg2000:
             ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC
-            return codecs.decode_jpeg2000(data, ycbcr=ycbcr)
+            return codecs.decode_jpeg2000(data, shrink, ycbcr=ycbcr)
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
             raise DamageError("YCbCr is read only from JPEG tiles; export the slide as RGB")
         decoded, _, _ = page.decode(data, index, jpegtables=page.jpegtables)
