@@ -7,7 +7,19 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 
-SPEED = ("search", "count", "tiles", "predict", "mrna", "serving", "storage", "scale")
+SPEED = (
+    "search",
+    "formats",
+    "interfaces",
+    "count",
+    "tiles",
+    "predict",
+    "training",
+    "mrna",
+    "serving",
+    "storage",
+    "scale",
+)
 ACCURACY = ("cohorts", "nuclei", "eos_starter", "hca_starter", "feedback", "planted")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

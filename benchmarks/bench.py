@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.tiled_slide import write_tiled_slide
+from benchmarks.tiled_slide import STORAGES, write_tiled_slide
 from mucosa.ray_jobs.cli import main as mucosa
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
 
@@ -48,10 +48,11 @@ class Bench:
     # Commands with a {slide}, which print "123 patches in 4.5 s" without their start-up.
     peers: dict[str, str]
 
-    def slide(self, across: int, down: int) -> Path:
+    def slide(self, across: int, down: int, storage: str = "bowel") -> Path:
         """Real bowel, in panels of 3 mm."""
-        if not (path := self.work / f"bowel-{across}x{down}.tif").exists():
-            write_tiled_slide(path, sorted(self.data.glob("bowel/*.tif")), across, down)
+        if not (path := self.work / f"{storage}-{across}x{down}.tif").exists():
+            sources = sorted(self.data.glob("bowel/*.tif"))
+            write_tiled_slide(path, sources, across, down, STORAGES[storage])
         return path
 
     def job(self, command: str, cores: int | None = None, **keys: object) -> Timed:

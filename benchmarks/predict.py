@@ -1,46 +1,65 @@
 """`eoe predict` with ResNet50, beside the bare ONNX Runtime model and WSInfer."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks.bench import Bench
-from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier
+from benchmarks.ceiling import seconds
+from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier, NetExaminer
 from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.reading import read_image
+from mucosa.libs.eoe.settings import Shortcut
 from mucosa.libs.nets.run_torch import restore
+from mucosa.libs.parallel import on_threads
 from mucosa.libs.slides import SlideFile
 
 
-def resnet50(bench: Bench) -> Path:
-    """A bundle for abutting 224 px patches, which is what the peers take."""
-    if not (bundle := bench.work / "resnet50").joinpath("summary.json").exists():
-        keys = {"strategy": "patch_224", "strategy.stride": 1, "frozen": True}
+def resnet50(bench: Bench, stride: float = 1) -> Path:
+    """A bundle for 224 px patches. The peers take abutting ones."""
+    if not (bundle := bench.work / f"resnet50-{stride}").joinpath("summary.json").exists():
+        keys = {"strategy": "patch_224", "strategy.stride": stride, "frozen": True}
         trained = bench.job("eoe train", data=bench.data / "glas/manifest.csv", out=bundle, **keys)
-        print(f"Its 8-bit net: {trained.summary['card']['int8']}")
+        print(f"Its shortcuts: {trained.summary['card']['shortcuts']}")
     return bundle
 
 
 def main(bench: Bench) -> None:
     slide, model = bench.data / "bowel/ileum.tif", Classifier.load(resnet50(bench))
-    patches, _ = lay_out(model.card.strategy, SlideFile(slide))
-    pixels = np.stack(list(patches.pictures())[::4])
+    patches = lay_out(model.card.strategy, SlideFile(slide))[0]
+    some = replace(patches, corners=patches.corners[:: len(patches) // 48])
     with torch.no_grad():
         net = restore(model.stored_nets()[CLASSIFIER]).eval()
-        eager = net(torch.from_numpy(pixels[:48])).softmax(1)[:, 1].numpy()
-    gap = np.abs(model.examiner()(pixels[:48])[:, 0] - eager).max()
+        eager = net(torch.from_numpy(np.stack(list(some.pictures())))).softmax(1)[:, 1].numpy()
+    gap = np.abs(model.examiner()(some)[:, 0] - eager).max()
     print(f"Probabilities differ from eager torch's by {gap:.1e} at most")
-    peer = bench.peer("wsinfer", slide)
+    pixels, peer = np.stack(list(patches.pictures())[::4]), bench.peer("wsinfer", slide)
     for precision, name in {"full": CLASSIFIER, "int8": INT8}.items():
-        if name in model.specs:
-            with ThreadPoolExecutor(2) as threads:
-                bare, started = model.net(name), time.perf_counter()
-                list(threads.map(bare, pixels[:, None]))
-            ceiling = len(pixels) / (time.perf_counter() - started)
-            timed = bench.job("eoe predict", data=slide, model=model.source, precision=precision)
-            rate = timed.summary["predictions"][0]["patches"] / timed.work_s
-            beside = f", {rate * peer[1] / peer[0]:.1f} times WSInfer" if peer else ""
-            print(f"precision={precision}: {timed}")
-            print(f"  {rate:.1f} patches/s, {rate / ceiling:.0%} of the bare model's{beside}")
+        ceiling = len(pixels) / seconds(partial(on_threads, model.net(name), pixels[:, None]))
+        timed = bench.job("eoe predict", data=slide, model=model.source, precision=precision)
+        rate = timed.summary["predictions"][0]["patches"] / timed.work_s
+        beside = f", {rate * peer[1] / peer[0]:.1f} times WSInfer" if peer else ""
+        print(f"precision={precision}: {timed}")
+        print(f"  {rate:.1f} patches/s, {rate / ceiling:.0%} of the bare model's{beside}")
+    overlapping(
+        Classifier.load(resnet50(bench, 0.5)), bench.data / "formats/CMU-1-Small-Region.svs"
+    )
+
+
+def overlapping(model: Classifier, slide: Path) -> None:
+    """Each shortcut, allowed or not, against patches that each go through the whole net."""
+    exact = None
+    for precision, share in itertools.product(("full", "int8"), (False, True)):
+        examiner = NetExaminer.by(model, Shortcut(precision=precision, share=share))
+        outputs = read_image(SlideFile(slide), examiner).outputs
+        rate = len(outputs) / seconds(partial(read_image, SlideFile(slide), examiner))
+        exact = outputs if exact is None else exact
+        print(
+            f"Overlapping, precision={precision} share={share}: {rate:.0f} patches/s; "
+            f"probabilities move by {np.abs(outputs - exact).mean():.3f} on average, and "
+            f"{np.mean((outputs >= 0.5) != (exact >= 0.5)):.1%} of {len(exact)} votes change"
+        )

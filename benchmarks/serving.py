@@ -76,7 +76,7 @@ def main(bench: Bench) -> None:
     photographs, model = sorted(bench.data.glob("glas/*.jpg")), resnet50(bench)
     command = bench.job("eoe predict", data=bench.data / "glas/manifest.csv", model=model)
     ceiling = sum(each["patches"] for each in command.summary["predictions"]) / command.work_s
-    search = bench.job("hca search", data=bench.data / "bowel/ileum.tif", out=bench.work / "ileum")
+    bench.job("hca search", data=bench.data / "bowel/ileum.tif", out=bench.work / "ileum")
     keys = {"eoe.model": model, "runs": bench.work / "ileum", "roots": bench.data}
     with fresh_server(bench, **keys) as server:
         review(server)
@@ -90,15 +90,6 @@ def main(bench: Bench) -> None:
         answers, seconds = load(requests, 8, 25)
         ours = sum(each["predictions"][0]["patches"] for each in answers) / seconds
         print(f"EoE photographs: {ours:.1f} patches/s, {ours / ceiling:.0%} of the command's")
-        for state in ("cold", "warm"):
-            order, started = (
-                {"task": "hca", "slides": [{"path": "bowel/ileum.tif"}]},
-                time.perf_counter(),
-            )
-            job = f"/jobs/{server.admin.post('/jobs', json=order).json()['id']}"
-            wait_for(lambda job=job: server.admin.get(job).json()["state"] == "done", pause=0.2)
-            print(f"ileum.tif as a job, {state}: {time.perf_counter() - started:.1f} s")
-    print(f"ileum.tif by command: {search}")
 
 
 def fresh_server(bench: Bench, **keys: object) -> Server:

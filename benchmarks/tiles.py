@@ -1,24 +1,17 @@
 """`eoe tiles`, and reading alone, for the 224 px tiles of the tissue of a gigapixel slide."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.bench import Bench
-from mucosa.libs.eoe.patches import lay_out
-from mucosa.libs.eoe.settings import Strategy
-from mucosa.libs.eoe.tiles import READ_SIDE_PX
-from mucosa.libs.manifest import Entry
+from benchmarks.ceiling import beside_its_ceiling
+from benchmarks.formats import read_tiles
 
 
 def main(bench: Bench) -> None:
-    slide, rates = bench.slide(6, 5), {}
-    strategy = Strategy(name="abutting", input_px=224, patch_px=224, stride=1)
-    started = time.perf_counter()
-    patches, _ = lay_out(strategy, Entry.alone("", slide).file(None))
-    with ThreadPoolExecutor(2) as threads:
-        parts = patches.parts(READ_SIDE_PX)
-        count = sum(threads.map(lambda part: sum(1 for _ in part.pictures()), parts))
-    rates["reading alone"] = count / (time.perf_counter() - started)
+    slide = bench.slide(6, 5)
+    count, (took, figures) = read_tiles(slide), beside_its_ceiling(partial(read_tiles, slide))
+    print(f"Reading alone: {figures}")
+    rates = {"reading alone": count / took}
     keys = {"data": slide, "strategy": "patch_224", "strategy.stride": 1}
     timed = bench.job("eoe tiles", **keys)
     print(f"{count:,} tiles: {timed}")

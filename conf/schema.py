@@ -117,15 +117,12 @@ class EoeTrain(eoe.Recipe, SlideJob, frozen=True):
     int8: bool = Field(True, description="add an 8-bit net, if it makes the same held-out calls")
 
 
-class EoePredict(eoe.Vote, SlideJob, frozen=True):
+class EoePredict(eoe.Shortcut, eoe.Vote, SlideJob, frozen=True):
     """Classifies images, and draws a heat map over each."""
 
     example = "data=photographs model=models/eoe out=runs/calls"
 
     model: str = Field(description="a bundle's folder")
-    precision: Literal["full", "int8"] = Field(
-        "full", description="full, or int8 for speed on CPUs"
-    )
 
 
 class EoeEvaluate(EoePredict, frozen=True):

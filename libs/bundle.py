@@ -16,6 +16,8 @@ from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet
 FORMAT_VERSION = 1
 STARTER, INT8_SUFFIX = "starter", "-int8"
 
+# Makes a part of a net into a net of its own.
+Part = Callable[[StoredNet[Any]], StoredNet[Any]]
 _loading = threading.Lock()
 _wrappers: list[Callable[[Net[Any]], Net[Any]]] = []
 
@@ -110,9 +112,9 @@ class Bundle(Generic[Card, Spec]):
     def on(self, device: str) -> Self:
         return replace(self, device=device)
 
-    def net(self, name: str) -> Net[Spec]:
+    def net(self, name: str, part: Part | None = None) -> Net[Spec]:
         with _loading:
-            net = _running(self._folder(self.source), self.weights_digest, name, self.device)
+            net = _running(self._folder(self.source), self.weights_digest, name, part, self.device)
         return _wrappers[0](net) if _wrappers else net
 
     def quickest(self, name: str) -> Net[Spec]:
@@ -202,10 +204,12 @@ def _digest(nets: Mapping[str, StoredNet[Any]]) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _running(folder: Location, weights_digest: str, name: str, device: str) -> Net[Any]:
+def _running(
+    folder: Location, weights_digest: str, name: str, part: Part | None, device: str
+) -> Net[Any]:
     from mucosa.libs.nets.run import load_net  # a model without nets has no use for a runtime
 
     nets = read_nets(folder)
     if _digest(nets) != weights_digest:
         raise InputError(f"the model in {folder} changed during the run; start again")
-    return load_net(nets[name], device)
+    return load_net(part(nets[name]) if part else nets[name], device)

@@ -30,12 +30,12 @@ def run(config: EoeEvaluate) -> int:
         raise InputError("the model was trained on every one of these patients; give others")
     if seen:
         say(f"{len(seen)} patients are left out, since the model was trained on them")
-    identity = model.examiner(config.precision).identity
+    identity = model.examiner(config).identity
     with (
         open_output(config, (), (state_of(listed), identity)) as output,
         start_workers(output, entries) as workers,
     ):
-        examiner = model.on(workers.device).examiner(config.precision)
+        examiner = model.on(workers.device).examiner(config)
         readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
         scored = [
             Scored(entry, entry.label == card.classes[1], each.load())

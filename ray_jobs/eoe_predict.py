@@ -26,14 +26,14 @@ from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), Classifier.load(config.model)
     entries, left_out = by_stain(listed)
-    identity = model.examiner(config.precision).identity
+    identity = model.examiner(config).identity
     with (
         open_output(
             config, ("predictions.csv", "heat_maps"), (state_of(listed), identity)
         ) as output,
         start(output, entries) as workers,
     ):
-        examiner = model.on(workers.device).examiner(config.precision)
+        examiner = model.on(workers.device).examiner(config)
         started = time.perf_counter()
         readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
         output.make_picture_folders("heat_maps")

@@ -1,6 +1,5 @@
 """A deployment for each model. They call the functions that the commands call."""
 
-import os
 from typing import Any
 
 from ray import serve
@@ -21,6 +20,7 @@ from mucosa.libs.hca.model import Model
 from mucosa.libs.mrna.cohort import Cohort
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import Score, cohort_for, score_cohort
+from mucosa.libs.parallel import in_turn, usable_cores
 from mucosa.libs.slides import SlideFile
 from mucosa.serve.answers import Classified, Counted, ModelIdentity, Scored
 from mucosa.serve.lanes import LaneRequest
@@ -35,7 +35,7 @@ class ImageClassifier(NetReplica):
         def predict(image: Upload) -> Prediction:
             try:
                 with image.as_slide(mpp) as file:
-                    reading = read_image(file, self.model.examiner())
+                    reading = read_image(file, self.model.examiner(), in_turn)
             except Exception as error:
                 reading = Reading.failed(explain(error, image.name))
             return Prediction.of(image.name, reading, classes, vote)
@@ -50,7 +50,7 @@ class EosinophilCounter(NetReplica):
         def count(image: Upload) -> Count:
             try:
                 with image.as_slide(mpp) as file:
-                    found = detect(file, self.model)
+                    found = detect(file, self.model, in_turn)
             except Exception as error:
                 found = Detections.failed(explain(error, image.name))
             return count_slide(image.name, found, rule)
@@ -62,7 +62,7 @@ class EosinophilCounter(NetReplica):
 class GanglionSearch(NetReplica):
     async def search(self, file: SlideFile) -> Findings:
         """On this replica alone. A job spreads one slide over them all."""
-        return await self.run(lambda each: search_slide(each, self.model), file)
+        return await self.run(lambda each: search_slide(each, self.model, spread=in_turn), file)
 
 
 class MrnaScorer:
@@ -113,7 +113,7 @@ def bind(task: str, served: Served) -> serve.Application:
 
 
 def most_replicas(served: Served) -> int:
-    return served.most or max(served.least, os.cpu_count() or 1)
+    return served.most or max(served.least, usable_cores())
 
 
 def device_of(served: Served) -> str:

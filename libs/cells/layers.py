@@ -33,7 +33,9 @@ class Layers:
     @functools.cached_property
     def likeliest(self) -> Array:
         """Indices into `names`, and -1 on glass."""
-        return np.where(self.tissue.values, self.beliefs.argmax(-1).astype(np.int8), np.int8(-1))
+        likeliest = np.full(self.tissue.values.shape, -1, np.int8)
+        likeliest[self.tissue.values] = self.beliefs[self.tissue.values].argmax(-1)
+        return likeliest
 
     def mask(self, name: str) -> Mask:
         chosen: Mask = self.likeliest == self.names.index(name)

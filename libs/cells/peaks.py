@@ -1,7 +1,5 @@
 """From a net's map of logits to points, each cell once."""
 
-from collections import defaultdict
-
 import cv2
 import numpy as np
 
@@ -28,15 +26,31 @@ def find_peaks(logits: Array, box: Box, spec: NetSpec, floor: float) -> Array:
     return np.column_stack([points, at_peaks.max(-1), at_peaks.argmax(-1)])
 
 
+def near_pairs(points: Points, radius: float) -> tuple[Array, Array]:
+    """The indices of each two points that are nearer than `radius`, the lower one first.
+
+    SciPy's tree would take longer to import than a small slide does to search.
+    """
+    x, y = (points - points.min(0, initial=np.inf)).T
+    # Bands as high as the radius, laid end to end. A neighbour is in this one or the next.
+    band = x.max(initial=0) + 3 * radius
+    order = np.argsort(along := y // radius * band + x)
+    along = along[order]
+    starts = np.append(np.arange(len(along)) + 1, np.searchsorted(along, along + band - radius))
+    ends = np.searchsorted(along, np.append(along, along + band) + radius, "right")
+    counts = ends - starts
+    ones = np.tile(order, 2).repeat(counts)
+    others = order[np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)]
+    near = np.hypot(x[ones] - x[others], y[ones] - y[others]) < radius
+    return np.minimum(ones, others)[near], np.maximum(ones, others)[near]
+
+
 def distinct(points: Points, apart: float) -> Mask:
     """Of points given best first, those not within `apart` of a better one that was kept."""
-    kept = np.zeros(len(points), bool)
-    squares: dict[tuple[float, float], list[complex]] = defaultdict(list)
-    steps = AROUND.tolist()
-    for index, (x, y) in enumerate(points.tolist()):
-        column, row, point = x // apart, y // apart, complex(x, y)
-        near = (other for i, j in steps for other in squares.get((column + i, row + j), ()))
-        if all(abs(point - other) >= apart for other in near):
-            kept[index] = True
-            squares[column, row].append(point)
+    kept = np.ones(len(points), bool)
+    for better, worse in sorted(
+        zip(*(each.tolist() for each in near_pairs(points, apart)), strict=True)
+    ):
+        if kept[better]:
+            kept[worse] = False
     return kept

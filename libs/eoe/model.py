@@ -1,21 +1,31 @@
 """A classifier's bundle, and how it examines patches."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel, Field
 
-from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.arrays import Array
 from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
-from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.eoe.patches import Patches
+from mucosa.libs.eoe.settings import Shortcut, Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import digest
 from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
-from mucosa.libs.nets.spec import PictureSpec, batch_px
+from mucosa.libs.nets.spec import ALIGN_PX, Net, PictureSpec, batch_px
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX
+NO_SHORTCUT = Shortcut()
+
+
+class Trial(BaseModel, frozen=True):
+    allowed: bool = False
+    reason: str = "it was not tried"
 
 
 class Card(BaseCard, frozen=True):
@@ -24,8 +34,8 @@ class Card(BaseCard, frozen=True):
     strategy: Strategy
     # By image, from patients that it has not seen.
     held_out: TwoClassFigures | None = None
-    # Why the bundle has an 8-bit net, or has none.
-    int8: str = "it was not tried"
+    # By the keys that ask for each.
+    shortcuts: dict[str, Trial] = Field({})
 
 
 class Classifier(Bundle[Card, PictureSpec]):
@@ -42,12 +52,13 @@ class Classifier(Bundle[Card, PictureSpec]):
             cautions.append("It knows no scale: give it images like those it was trained on.")
         return cautions
 
-    def examiner(self, precision: str = "full") -> "NetExaminer":
-        if precision == "int8" and INT8 not in self.specs:
-            raise InputError(f"this model does not allow precision=int8: {self.card.int8}")
-        if precision == "int8" and self.device != "cpu":
-            raise InputError("precision=int8 is for CPUs; add compute.device=cpu")
-        return NetExaminer(self, INT8 if precision == "int8" else CLASSIFIER)
+    def examiner(self, shortcut: Shortcut = NO_SHORTCUT) -> "NetExaminer":
+        keys = shortcut.typed
+        if keys and not (trial := self.card.shortcuts.get(keys, Trial())).allowed:
+            raise InputError(f"this model does not allow {keys}: {trial.reason}")
+        if keys and self.device != "cpu":
+            raise InputError(f"{keys} is for CPUs; add compute.device=cpu")
+        return NetExaminer.by(self, shortcut)
 
 
 @dataclass(frozen=True)
@@ -56,10 +67,15 @@ class NetExaminer:
 
     model: Classifier
     net_name: str
+    share: bool = False
+
+    @classmethod
+    def by(cls, model: Classifier, shortcut: Shortcut) -> "NetExaminer":
+        return cls(model, INT8 if shortcut.precision == "int8" else CLASSIFIER, shortcut.share)
 
     @property
     def identity(self) -> str:
-        return digest(self.model.identity, self.net_name, self.model.device)
+        return digest(self.model.identity, self.net_name, self.share, self.model.device)
 
     @property
     def strategy(self) -> Strategy:
@@ -69,7 +85,26 @@ class NetExaminer:
     def batch_px(self) -> int:
         return batch_px(self.model.device)
 
-    def __call__(self, pictures: Rgb) -> Array:
-        net = self.model.net(self.net_name)
-        outputs = net(pictures)
+    def __call__(self, patches: Patches) -> Array:
+        # Where few patches overlap, their whole region would be the more work.
+        if self.share and patches.region.area < len(patches) * patches.side_px**2:
+            net, inputs = self._shared_maps(patches)
+        else:
+            net, inputs = self.model.net(self.net_name), patches.pictures()
+        batches, size = [], max(1, self.batch_px // patches.side_px**2)
+        while batch := list(itertools.islice(inputs, size)):
+            batches.append(net(np.stack(batch)))
+        outputs = np.vstack(batches)
         return sigmoid(np.diff(outputs).astype(float)) if net.spec.classes else outputs
+
+    def _shared_maps(self, patches: Patches) -> tuple[Net[PictureSpec], Iterator[Array]]:
+        """The back of the net, and for each patch what the front made of its place."""
+        from mucosa.libs.nets.halves import back, front  # onnx is slow to import
+
+        region, side = patches.region, patches.side_px // ALIGN_PX
+        pixels = np.ascontiguousarray(patches.read(region))
+        (maps,) = self.model.net(self.net_name, front)(pixels[np.newaxis])
+        # Rounded up, so that the last patch still reaches the image's edge.
+        places = -((region[:2] - patches.corners) // ALIGN_PX)
+        own = (maps[:, y : y + side, x : x + side] for x, y in places.tolist())
+        return self.model.net(self.net_name, back), own

@@ -1,7 +1,6 @@
 """Where an image's patches lie, and their pixels at the size that the net takes."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg
-from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides import Box, SlideFile
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import find_stain
 
@@ -61,19 +60,22 @@ class Patches:
 
     def parts(self, side_px: int) -> list["Patches"]:
         """Neighbours together, so that each part is one read."""
-        groups = defaultdict(list)
-        for corner in self.corners.tolist():
-            groups[corner[1] // side_px, corner[0] // side_px].append(corner)
-        return [replace(self, corners=np.array(groups[key])) for key in sorted(groups)]
+        columns, rows = (self.corners // side_px).T
+        squares = rows * (columns.max(initial=0) + 1) + columns
+        order = np.argsort(squares, kind="stable")
+        _, firsts = np.unique(squares[order], return_index=True)
+        return [replace(self, corners=each) for each in np.split(self.corners[order], firsts)[1:]]
 
     def pictures(self) -> Iterator[Rgb]:
-        """Overlapping patches are views of one resampled region. Damage is an error."""
-        region = self.region
-        pixels = self._read(self.file.open(), region)
-        for x, y in self.corners.tolist():
-            yield pixels[Box(x, y, self.side_px, self.side_px).within(region)]
+        """Overlapping patches are views of one resampled region."""
+        region, side = self.region, self.side_px
+        pixels = self.read(region)
+        for x, y in (self.corners - region[:2]).tolist():
+            yield pixels[y : y + side, x : x + side]
 
-    def _read(self, slide: Slide, region: Box) -> Rgb:
+    def read(self, region: Box) -> Rgb:
+        """Damage is an error."""
+        slide = self.file.open()
         if self.size == self.scaled_size:
             return slide.read(region)
         is_slide = math.prod(self.size) > LARGEST_PHOTOGRAPH_PX

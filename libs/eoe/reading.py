@@ -2,7 +2,6 @@
 
 import functools
 import io
-import itertools
 import json
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,13 +9,13 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.arrays import Array
 from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, replacing
 from mucosa.libs.logits import require_numbers
-from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
 from mucosa.libs.status import Status
@@ -36,8 +35,8 @@ class Examiner(Protocol):
     @property
     def batch_px(self) -> int: ...
 
-    def __call__(self, pictures: Rgb) -> Array:
-        """A row of numbers for each picture."""
+    def __call__(self, patches: Patches) -> Array:
+        """A row of numbers for each."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def no_tissue_message(name: str) -> str:
     return f"{name} shows too little H&E-stained tissue"
 
 
-def read_image(file: SlideFile, examiner: Examiner, spread: Spread = in_turn) -> Reading:
+def read_image(file: SlideFile, examiner: Examiner, spread: Spread = on_threads) -> Reading:
     """Raises if any needed part of the image cannot be read."""
     ((patches, preview),) = spread(functools.partial(lay_out, examiner.strategy), [file])
     name = file.path.name
@@ -94,10 +93,7 @@ def read_image(file: SlideFile, examiner: Examiner, spread: Spread = in_turn) ->
 
 
 def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]:
-    pictures, batches = part.pictures(), []
-    while batch := list(itertools.islice(pictures, max(1, examiner.batch_px // part.side_px**2))):
-        batches.append(examiner(np.stack(batch)))
-    return require_numbers(np.vstack(batches)), _focus(part)
+    return require_numbers(examiner(part)), _focus(part)
 
 
 def _focus(part: Patches) -> tuple[int, int]:

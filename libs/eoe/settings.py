@@ -29,6 +29,22 @@ class Vote(BaseModel, frozen=True, extra="forbid"):
     )
 
 
+class Shortcut(BaseModel, frozen=True, extra="forbid"):
+    """Faster ways to run a classifier on CPUs. Its training finds which leave the calls alone."""
+
+    precision: Literal["full", "int8"] = Field(
+        "full", description="full, or int8 for speed on CPUs"
+    )
+    share: bool = Field(False, description="overlapping patches share most of the work, on CPUs")
+
+    @property
+    def typed(self) -> str:
+        """The keys that ask for it. Empty if it is none."""
+        return " ".join(
+            ["precision=int8"] * (self.precision == "int8") + ["share=true"] * self.share
+        )
+
+
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     preset: str = Field(description="paper: its balanced split, no stain jitter, no early stop")
     description: str = Field("the lab's own images", description="what the data is, for reports")

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.eoe.settings import Strategy
 
 LEVELS = 32
@@ -28,8 +29,8 @@ class TextureExaminer:
     strategy: Strategy = Strategy(name="whole_1000", input_px=1000)  # noqa: RUF009 (frozen)
     batch_px: int = 1
 
-    def __call__(self, pictures: Rgb) -> Array:
-        return np.array([texture_features(co_occurrence(each)) for each in pictures])
+    def __call__(self, patches: Patches) -> Array:
+        return np.array([texture_features(co_occurrence(each)) for each in patches.pictures()])
 
 
 def co_occurrence(picture: Rgb) -> Array:

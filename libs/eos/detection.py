@@ -14,7 +14,7 @@ from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.files import Location
 from mucosa.libs.logits import sigmoid
-from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.raster import Raster, opened
@@ -84,7 +84,7 @@ class Detections:
         save_record(path, self.ground, self.cells)
 
 
-def detect(file: SlideFile, model: EosModel, spread: Spread = in_turn) -> Detections:
+def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Detections:
     """Raises if the slide cannot be searched at all. What was only partly read is in `problems`."""
     sweep, thresholds = Sweep.start(file, model, spread), model.card.thresholds
     layers = sweep.layers()

@@ -17,7 +17,7 @@ from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.wall import settle_loose_tissue
 from mucosa.libs.logits import logit
-from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.tiles import Damage
 from mucosa.libs.slides.tissue import Tissue
@@ -35,7 +35,10 @@ EVIDENCE_OF = {
 
 
 def search_slide(
-    file: SlideFile, model: Model, settings: SearchSettings | None = None, spread: Spread = in_turn
+    file: SlideFile,
+    model: Model,
+    settings: SearchSettings | None = None,
+    spread: Spread = on_threads,
 ) -> Findings:
     """Raises if the slide cannot be searched at all. What was only partly read is in `problems`."""
     thresholds, without = model.card.thresholds, settings.without if settings else ()

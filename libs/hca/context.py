@@ -5,9 +5,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
+from mucosa.libs.cells.peaks import near_pairs
 from mucosa.libs.logits import sigmoid
 
-NEIGHBOURHOOD_UM = 100
+NEIGHBOURHOOD_UM, WEAKEST_NEIGHBOUR = 100, 0.1
 
 
 class ContextModel(BaseModel, frozen=True):
@@ -24,15 +25,8 @@ class ContextModel(BaseModel, frozen=True):
 
 def neighbour_support(points_um: Array, looks: Array) -> Array:
     """Ganglion cells come in groups: the strength of the best other candidate nearby."""
-    support = np.zeros(len(points_um))
-    order = np.argsort(points_um[:, 0])
-    sorted_x, strengths = points_um[order, 0], sigmoid(looks)
-    for index in np.flatnonzero(strengths > 0.1):
-        first, last = np.searchsorted(
-            sorted_x, points_um[index, 0] + np.array([-1, 1]) * NEIGHBOURHOOD_UM
-        )
-        near = order[first:last]
-        apart = np.linalg.norm(points_um[near] - points_um[index], axis=1)
-        near = near[(apart <= NEIGHBOURHOOD_UM) & (near != index)]
-        support[near] = np.maximum(support[near], strengths[index])
+    support, strengths = np.zeros(len(points_um)), sigmoid(looks)
+    strengths[strengths <= WEAKEST_NEIGHBOUR] = 0
+    ones, others = near_pairs(points_um, NEIGHBOURHOOD_UM)
+    np.maximum.at(support, np.append(ones, others), strengths[np.append(others, ones)])
     return support

@@ -1,7 +1,10 @@
 """The pictures of a search: a candidate in its surroundings, and a slide's layers."""
 
+import io
+
 import cv2
 import numpy as np
+from PIL import Image
 
 from mucosa.libs.arrays import Mask, Rgb
 from mucosa.libs.cells.layers import Layers
@@ -54,7 +57,9 @@ def layer_map(preview: Rgb, layers: Layers, searchable: Mask, unsearched: Mask) 
 def layer_overlay(layers: Layers, unsearched: Mask) -> bytes:
     """A PNG to lay over the slide in a viewer."""
     colours = [(*LAYER_COLOURS[name], 50) for name in layers.names]
-    # Glass is -1, which picks the last.
-    palette = np.array([*colours, (*UNSEARCHED_COLOUR, 200), (0, 0, 0, 0)], np.uint8)
-    kinds = np.where(unsearched, np.int8(len(colours)), layers.likeliest)
-    return cv2.imencode(".png", palette[:, [2, 1, 0, 3]][kinds])[1].tobytes()
+    palette = np.array([(0, 0, 0, 0), *colours, (*UNSEARCHED_COLOUR, 200)], np.uint8)
+    kinds = np.where(unsearched, np.int8(len(colours)), layers.likeliest) + 1  # glass was -1
+    overlay = Image.fromarray(kinds.view(np.uint8))
+    overlay.putpalette(palette.tobytes(), "RGBA")
+    overlay.save(png := io.BytesIO(), "PNG", compress_level=1)
+    return png.getvalue()

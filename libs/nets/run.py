@@ -18,9 +18,10 @@ class OnnxNet(Generic[Spec]):
     def __init__(self, stored: StoredNet[Spec]) -> None:
         self.spec = stored.spec
         self._session = open_session(stored, onnxruntime.SessionOptions())
+        self._input = self._session.get_inputs()[0].name
 
     def __call__(self, pixels: Rgb) -> Array:
-        logits: Array = self._session.run(None, {"pixels": pixels})[0]
+        logits: Array = self._session.run(None, {self._input: pixels})[0]
         return logits
 
 

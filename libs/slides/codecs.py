@@ -19,7 +19,7 @@ STORED_AS_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 COARSE_FIRST = re.compile(
     rb"""\xff\x4f \xff\x51 \x00\x2f ..
     (?P<size>.{8}) \x00{8} (?P<tile>(?P=size)) \x00{8} \x00\x03 .{9}  # one tile, three components
-    (?P<cod>\xff\x52) \x00\x0c \x00  # no precincts
+    (?P<style>\xff\x52) \x00 (?P<length>.) (?P<precincts>[\x00\x01])
     (?: \x00\x00\x01 | [\x01\x02].. )  # one quality layer, or in order of resolution
     . (?P<levels>.)""",
     re.DOTALL | re.VERBOSE,
@@ -63,20 +63,23 @@ def _without_finest_detail(data: bytes, shrink: int) -> bytes | None:
 
     Pillow can decode at a reduced size too, but holds the interpreter's lock while it does.
     """
-    if not (plain := COARSE_FIRST.match(data)) or not _has_one_coding_style(
-        data, plain.start("cod")
+    plain, halvings = COARSE_FIRST.match(data), shrink.bit_length() - 1
+    if not (
+        plain and plain["levels"][0] >= halvings and _has_one_style(data, plain.start("style"))
     ):
         return None
     width, height = struct.unpack(">II", plain["size"])
-    if (levels := plain["levels"][0] - (shrink.bit_length() - 1)) < 0:
-        return None
     patched, size = bytearray(data), struct.pack(">II", -(-width // shrink), -(-height // shrink))
     patched[slice(*plain.span("size"))] = patched[slice(*plain.span("tile"))] = size
-    patched[plain.start("levels")] = levels
+    patched[plain.start("levels")] -= halvings
+    if plain["precincts"][0]:  # the style then ends in a byte for each level
+        end = plain.start("style") + 2 + plain["length"][0]
+        patched[plain.start("length")] -= halvings
+        del patched[end - halvings : end]
     return bytes(patched)
 
 
-def _has_one_coding_style(data: bytes, at: int) -> bool:
+def _has_one_style(data: bytes, at: int) -> bool:
     """Whether only quantisation, comments and the tile's start lie between `at` and the data."""
     while True:
         at += 2 + int.from_bytes(data[at + 2 : at + 4])

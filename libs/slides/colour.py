@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
@@ -15,6 +16,8 @@ def to_rgb(samples: Array, white: int = 255) -> Rgb:
         samples = np.clip(samples * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
     if samples.shape[2] == 3:
         return samples
+    if samples[..., 3].min() == 255:
+        return cv2.cvtColor(samples, cv2.COLOR_RGBA2RGB)
     image = Image.fromarray(samples)
     return np.asarray(Image.alpha_composite(Image.new("RGBA", image.size, "white"), image))[..., :3]
 

@@ -93,7 +93,10 @@ def opened(mask: Mask, radius_px: float) -> Mask:
 
 
 def without_specks(mask: Mask, smallest_px: float) -> Mask:
+    if not mask.any():
+        return mask
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     large: Mask = stats[:, cv2.CC_STAT_AREA] >= smallest_px
-    kept: Mask = mask & large[labels.astype(np.int32, copy=False)]
+    kept = mask.copy()
+    kept[mask] = large[labels[mask].astype(int)]
     return kept

@@ -10,10 +10,15 @@ import numpy as np
 from cachetools import LRUCache
 
 from mucosa.libs.arrays import Rgb
+from mucosa.libs.parallel import usable_cores
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.pyramid import DamageError, Level
 
 CACHE_BYTES = 160 << 20
+# Nobody comes back for the inside of so large a read, and keeping it costs a fifth of its time.
+BULK_TILES, BULK_PX = 32, 3_000_000
+# Only an overview takes this many, and all other work on the slide waits for it.
+OVERVIEW_TILES = 512
 
 # One cache for the process, so that memory does not grow with the number of open slides.
 # A photograph is a single tile, and must fit however large it is.
@@ -57,35 +62,35 @@ class TileGrid:
 
     def assemble(self, box: Box) -> tuple[Rgb, list[Damage]]:
         """Pixels beyond the level, and those of damaged tiles, are white."""
-        canvas = np.full((box.height, box.width, 3), 255, np.uint8)
-        cells = self._cells(box)
+        canvas, cells = np.empty((box.height, box.width, 3), np.uint8), self._cells(box)
+        if box.overlap(self.bounds) != box:
+            canvas.fill(255)
+        is_bulk = len(cells) >= BULK_TILES and box.area >= BULK_PX
         self.fetch([box])
 
         def paste(share: list[Box]) -> list[Damage]:
             damage = []
             for cell in share:
                 stored = cell.overlap(self.bounds)
+                part, tile = stored.overlap(box), None
                 try:
-                    tile = self._tile(cell, stored)
+                    tile = self._tile(cell, stored, keep=not is_bulk or part != stored)
                 except DamageError as error:
                     damage.append(Damage(stored.scaled(self.downsample), str(error)))
-                    continue
-                if tile is not None:
-                    part = stored.overlap(box)
-                    canvas[part.within(box)] = tile[part.within(cell)]
+                canvas[part.within(box)] = 255 if tile is None else tile[part.within(cell)]
             return damage
 
-        threads = min(self.threads, len(cells) // 4)
-        if threads < 2:
+        wanted = usable_cores() if len(cells) >= OVERVIEW_TILES else self.threads
+        if (threads := min(wanted, len(cells) // 4)) < 2:
             return canvas, paste(cells)
-        shares = _decoders(self.threads).map(paste, [cells[i::threads] for i in range(threads)])
+        shares = _decoders(wanted).map(paste, [cells[i::threads] for i in range(threads)])
         return canvas, [damage for share in shares for damage in share]
 
     def _cells(self, box: Box) -> list[Box]:
         size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
         return list(box.overlap(self.bounds).cells(*size))
 
-    def _tile(self, cell: Box, stored: Box) -> Rgb | None:
+    def _tile(self, cell: Box, stored: Box, *, keep: bool) -> Rgb | None:
         key = self.key, self.shrink, cell
         with _cache_lock:
             tile = _cache.get(key)
@@ -95,6 +100,7 @@ class TileGrid:
                 return None
             if tile.shape[0] < stored.height or tile.shape[1] < stored.width:
                 raise DamageError("the tile is smaller than the file says")
-            with _cache_lock:
-                _cache[key] = tile
+            if keep:
+                with _cache_lock:
+                    _cache[key] = tile
         return tile

@@ -1,5 +1,6 @@
 """Finds H&E-stained tissue in an overview. Where in doubt it keeps: glass only costs time."""
 
+import functools
 from dataclasses import dataclass
 
 import cv2
@@ -85,16 +86,22 @@ def blank_message(name: str) -> str:
     return f"{name} is blank: no H&E-stained tissue was found; check the scan"
 
 
+def _extremes(picture: Rgb) -> tuple[Array, Array]:
+    """Each pixel's darkest and brightest colour. NumPy is slow to reduce so short an axis."""
+    channels = cv2.split(picture)
+    return functools.reduce(np.minimum, channels), functools.reduce(np.maximum, channels)
+
+
 def _is_dark_field(picture: Rgb) -> bool:
     """H&E on a black background still lets some of every colour through; fluorophores do not."""
-    darkest, brightest = picture.min(axis=2), picture.max(axis=2)
+    darkest, brightest = _extremes(picture)
     lit = brightest > 30
     return bool(np.mean(darkest < 40) > 0.5 and np.sum(darkest > 70) <= 0.3 * lit.sum())
 
 
 def _glass_colour(picture: Rgb) -> Array:
     """The colour of what is bright and even, so that a tinted background is not taken for stain."""
-    darkest, brightest = picture.min(axis=2), picture.max(axis=2)
+    darkest, brightest = _extremes(picture)
     even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, disc(2)) <= 3
     # Pure white is padding, not glass.
     glass = even & (darkest > 170) & (darkest < 255) & (brightest - darkest < 30)
@@ -107,7 +114,7 @@ def _glass_colour(picture: Rgb) -> Array:
 
 def _has_black_ground(picture: Rgb) -> bool:
     """Some scanners fill what they skip with black. That reaches the edge; a zeroed tile seldom."""
-    black = picture.max(axis=2) < BLACKEST_INK
+    black = _extremes(picture)[1] < BLACKEST_INK
     return bool(np.concatenate([black[0], black[-1], black[:, 0], black[:, -1]]).mean() > 0.1)
 
 

@@ -1,13 +1,12 @@
 """The fan-out's parts on threads of this process."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from mucosa.conf.schema import Compute
 from mucosa.libs.errors import InputError
-from mucosa.libs.parallel import Item, Result
+from mucosa.libs.parallel import Item, Result, usable_cores
 from mucosa.ray_jobs.runtime.fan_out import Workers, run_part
 
 
@@ -20,8 +19,7 @@ class ThreadWorkers(Workers):
 
     @property
     def width(self) -> int:
-        usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-        return self.compute.cpus or len(usable) or os.cpu_count() or 1
+        return self.compute.cpus or usable_cores()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

@@ -12,10 +12,13 @@ from PIL import Image
 
 from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier
 from mucosa.libs.eoe.patches import lay_out
-from mucosa.libs.eoe.simulation import write_cohort
+from mucosa.libs.eoe.reading import read_image
+from mucosa.libs.eoe.settings import Shortcut
+from mucosa.libs.eoe.simulation import draw_biopsy, write_cohort
+from mucosa.libs.nets.halves import back, front
 from mucosa.libs.nets.run_torch import restore
 from mucosa.libs.slides import SlideFile
-from tests.helpers import GLASS, difference, run_job, summary_of
+from tests.helpers import GLASS, difference, run_job, summary_of, tissue
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,7 @@ def test_predictions_are_those_of_eager_torch(demo):
     pixels = np.stack(list(patches.pictures()))
     with torch.no_grad():
         eager = restore(model.stored_nets()[CLASSIFIER]).eval()(torch.from_numpy(pixels)).softmax(1)
-    np.testing.assert_allclose(model.examiner()(pixels)[:, 0], eager[:, 1], atol=1e-4)
+    np.testing.assert_allclose(model.examiner()(patches)[:, 0], eager[:, 1], atol=1e-4)
     row = pd.read_csv(demo / "eoe-predict/predictions.csv").iloc[0]
     assert (row["label"], row["probability"]) == (
         "non-EoE",
@@ -95,10 +98,34 @@ def test_int8_is_allowed_only_by_the_bundle(demo, tmp_path, capsys):
     assert summary["predictions"][0]["label"] == "EoE"
     bundle = shutil.copytree(demo / "eoe-train", tmp_path / "model")
     card = json.loads((bundle / "model.json").read_text())
-    del card["nets"][INT8]
-    (bundle / "model.json").write_text(json.dumps(card | {"int8": "it changes 1 of 6 calls"}))
+    card["shortcuts"]["precision=int8"] = {"allowed": False, "reason": "it changes 1 of 6 calls"}
+    (bundle / "model.json").write_text(json.dumps(card))
     assert run_job("eoe predict", tmp_path / "b", model=bundle, **keys)[0] == 2
     assert "it changes 1 of 6 calls" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", [CLASSIFIER, INT8])
+def test_the_two_halves_of_a_net_are_the_whole(demo, name):
+    model = Classifier.load(demo / "eoe-train")
+    pixels = np.stack([tissue(224, 224, seed) for seed in range(3)])
+    halves = model.net(name, back)(model.net(name, front)(pixels))
+    np.testing.assert_allclose(halves, model.net(name)(pixels), atol=1e-4)
+
+
+def test_patches_that_share_their_work_keep_their_own_place(demo, tmp_path):
+    sick, well = (
+        draw_biopsy((2000, 1100), each, np.random.default_rng(0)) for each in ("global", None)
+    )
+    Image.fromarray(np.hstack([well[:, :1000], sick[:, 1000:]])).save(path := tmp_path / "a.png")
+    model = Classifier.load(demo / "eoe-train")
+    apart, shared = (
+        read_image(SlideFile(path), model.examiner(Shortcut(share=each))) for each in (False, True)
+    )
+    left, _, width, _ = apart.boxes.T
+    clear = (left + width < 900) | (left > 1100)
+    assert 0.2 < np.mean(apart.outputs[clear] > 0.5) < 0.8
+    assert np.array_equal(apart.outputs[clear] > 0.5, shared.outputs[clear] > 0.5)
+    assert not np.array_equal(apart.outputs, shared.outputs)
 
 
 def test_an_int8_net_that_changes_a_call_is_not_kept(demo, tmp_path, frozen, monkeypatch):
@@ -107,11 +134,15 @@ def test_an_int8_net_that_changes_a_call_is_not_kept(demo, tmp_path, frozen, mon
         flipped = {name: -each if ".fc." in name else each for name, each in weights.items()}
         return type(stored)(stored.spec, safetensors.torch.save(flipped), stored.graph)
 
-    monkeypatch.setattr("mucosa.libs.nets.quantize.quantize", contrary)
+    monkeypatch.setattr("mucosa.ray_jobs.runtime.shortcuts.quantize", contrary)
     status, summary = run_job(
         "eoe train", tmp_path, data=demo / "cohorts-0/eoe/manifest.csv", **frozen
     )
-    assert (status, summary["card"]["int8"]) == (0, "it changes 6 of 6 held-out calls")
+    assert status == 0
+    assert summary["card"]["shortcuts"]["precision=int8"] == {
+        "allowed": False,
+        "reason": "it changes 6 of 6 held-out calls",
+    }
     assert list(Classifier.load(tmp_path).specs) == [CLASSIFIER]
 
 

@@ -1,5 +1,6 @@
 """Decodes the tiles, or strips, of one TIFF level straight from the file."""
 
+import os
 from collections.abc import Iterable
 
 import numpy as np
@@ -82,10 +83,8 @@ class TiffTiles:
     def _stored(self, page: TiffPage | TiffFrame, index: int) -> bytes:
         if self._ranges:
             return self._ranges.read(page.dataoffsets[index], page.databytecounts[index])
-        file = self._slide.ts_tifffile.filehandle
-        with file.lock:
-            file.seek(page.dataoffsets[index])
-            return file.read(page.databytecounts[index])
+        descriptor = self._slide.ts_tifffile.filehandle.fileno()
+        return os.pread(descriptor, page.databytecounts[index], page.dataoffsets[index])
 
     def _samples(self, data: bytes, index: int, shrink: int) -> Array:
         page = self._page

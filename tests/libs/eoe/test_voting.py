@@ -20,8 +20,8 @@ class Constant:
     def __init__(self, value):
         self.value = value
 
-    def __call__(self, pictures):
-        return np.full((len(pictures), 1), self.value)
+    def __call__(self, patches):
+        return np.full((len(patches), 1), self.value)
 
 
 def reading(probabilities, status=Status.OK):

@@ -33,7 +33,8 @@ def reduced_by_pillow(data, shrink):
         {},
         {"irreversible": False, "mct": 1},
         {"progression": "RLCP", "quality_layers": [40, 10]},
-        {"progression": "RPCL", "quality_layers": [40, 10]},
+        {"progression": "RPCL", "quality_layers": [40, 10], "precinct_size": (64, 64)},
+        {"precinct_size": (128, 64)},
     ],
 )
 def test_coarse_wavelets_decode_as_the_codecs_own_reduction_does(options, shrink):
@@ -47,7 +48,6 @@ def test_coarse_wavelets_decode_as_the_codecs_own_reduction_does(options, shrink
         {"quality_layers": [40, 10]},
         {"progression": "CPRL"},
         {"tile_size": (128, 128)},
-        {"precinct_size": (64, 64)},
         {"num_resolutions": 2},
         {"no_jp2": False},
         {"plt": True},

@@ -1,0 +1,45 @@
+"""The search, and reading tiles, on the same tissue kept in many ways. Through the library."""
+
+import uuid
+from functools import partial
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.ceiling import beside_its_ceiling
+from benchmarks.tiled_slide import STORAGES
+from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.eoe.tiles import READ_SIDE_PX
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.model import load_model
+from mucosa.libs.parallel import on_threads
+from mucosa.libs.slides import SlideFile
+
+ABUTTING = Strategy(name="abutting", input_px=224, patch_px=224, stride=1)
+
+
+def unread(slide: Path) -> SlideFile:
+    """With none of its tiles in the cache."""
+    return SlideFile(slide, fingerprint=uuid.uuid4().hex)
+
+
+def read_tiles(slide: Path) -> int:
+    patches, _ = lay_out(ABUTTING, unread(slide))
+    return sum(on_threads(lambda part: len(list(part.pictures())), patches.parts(READ_SIDE_PX)))
+
+
+def main(bench: Bench) -> None:
+    def search(slide: Path) -> None:
+        survey = search_slide(unread(slide), model).survey
+        assert not survey.problems, survey.problems
+
+    model = load_model()
+    for storage in STORAGES:
+        for side in (1, 3):
+            slide = bench.slide(side, side, storage)
+            took, figures = beside_its_ceiling(partial(search, slide))
+            peer = bench.peer("wsinfer", slide) if side == 1 else None
+            beside = f", {peer[1] / took:.0f} times WSInfer" if peer else ""
+            print(f"{slide.stem}, search: {figures}{beside}")
+        took, figures = beside_its_ceiling(partial(read_tiles, slide))
+        print(f"{slide.stem}, {read_tiles(slide) / took:,.0f} tiles/s: {figures}")

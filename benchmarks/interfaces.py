@@ -1,0 +1,79 @@
+"""Each model through the library, its command and HTTP, on inputs that nothing was tuned on."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.bench import Bench
+from benchmarks.ceiling import beside_its_ceiling, seconds
+from benchmarks.formats import unread
+from benchmarks.predict import resnet50
+from benchmarks.servers import Server, wait_for
+from benchmarks.serving import fresh_server
+from mucosa.libs.eoe.model import Classifier
+from mucosa.libs.eoe.reading import read_image
+from mucosa.libs.eos.counting import count_slide
+from mucosa.libs.eos.detection import detect
+from mucosa.libs.eos.model import EosModel
+from mucosa.libs.eos.settings import Counting
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.model import load_model
+from mucosa.libs.mrna.model import ScoreModel
+from mucosa.libs.mrna.scoring import cohort_for, score_cohort
+from mucosa.libs.mrna.sources import read_source
+
+
+def main(bench: Bench) -> None:
+    classifier, scorer = resnet50(bench), bench.work / "cjd"
+    lanes = bench.data / "nanostring/cjd/manifest.csv"
+    bench.job("mrna train", data=lanes, out=scorer, positive="CJD", repeats=0)
+    hca, eos, examiner = load_model(), EosModel.load(), Classifier.load(classifier).examiner()
+    calls: dict[str, Callable[[Path], object]] = {
+        "hca search": lambda slide: search_slide(unread(slide), hca),
+        "eos count": lambda slide: count_slide("", detect(unread(slide), eos), Counting()),
+        "eoe predict": lambda slide: read_image(unread(slide), examiner),
+    }
+    slides = bench.data / "formats/CMU-1-Small-Region.svs", bench.slide(2, 1, "40x")
+    keys = {"eoe.model": classifier, "mrna.model": scorer, "roots": f"[{bench.data},{bench.work}]"}
+    for command, call in calls.items():
+        task = command.split()[0]
+        for slide in slides:
+            bench.peer("wsinfer", slide)
+            print(f"{command}, {slide.name}")
+            print(f"  library: {beside_its_ceiling(partial(call, slide))[1]}")
+            model = classifier if task == "eoe" else "starter"
+            print(f"  command: {bench.job(command, data=slide, model=model)}")
+        with fresh_server(bench, **keys) as server:
+            # Until every replica has started.
+            cold, _, *warm = (as_a_job(server, task, slides[n]) for n in (0, 1, 0, 1))
+        print(f"  HTTP: {warm[0]:.2f} s ({cold:.1f} s from cold) and {warm[1]:.2f} s")
+    with fresh_server(bench, **keys) as server:
+        for count in (2, None):
+            score(bench, server, scorer, pd.read_csv(lanes)[:count], lanes.parent)
+
+
+def as_a_job(server: Server, task: str, slide: Path) -> float:
+    order, started = {"task": task, "slides": [{"path": str(slide)}]}, time.perf_counter()
+    job = f"/jobs/{server.admin.post('/jobs', json=order).raise_for_status().json()['id']}"
+    wait_for(lambda: server.admin.get(job).json()["state"] == "done")
+    return time.perf_counter() - started
+
+
+def score(bench: Bench, server: Server, bundle: Path, rows: pd.DataFrame, folder: Path) -> None:
+    def in_the_library() -> None:
+        cohort = cohort_for(model, read_source(str(manifest)))
+        score_cohort(cohort, model.scorers, model.card.positive)
+
+    def over_http() -> None:
+        server.admin.post("/mrna/score", files=files).raise_for_status()
+
+    model, manifest = ScoreModel.load(bundle), bench.work / "cjd.csv"
+    rows.assign(path=f"{folder}/" + rows["path"]).to_csv(manifest, index=False)
+    files = [("lanes", (name, (folder / name).read_bytes())) for name in rows["path"]]
+    files.append(("manifest", (manifest.name, manifest.read_bytes())))
+    library, http = (min(seconds(each) for _ in range(3)) for each in (in_the_library, over_http))
+    print(f"mrna score, {len(rows)} lanes: library {library:.3f} s, HTTP {http:.3f} s")
+    print(f"  command: {bench.job('mrna score', data=manifest, model=bundle)}")

@@ -1,0 +1,76 @@
+"""`eoe train` with a whole ResNet50, beside a plain torch loop and the net on data in memory.
+
+It runs on a GPU if there is one.
+"""
+
+import io
+import itertools
+import shutil
+from collections.abc import Iterable
+
+import pandas as pd
+import timm
+import torch
+from PIL import Image
+from torch.nn import functional
+from torch.utils.data import DataLoader
+from torchvision import transforms
+
+from benchmarks.bench import Bench
+from benchmarks.ceiling import seconds
+from mucosa.libs.nets.practice import mixed_precision
+from mucosa.libs.parallel import usable_cores
+
+BATCH_SIZE = 32
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+STEPS = 100 if DEVICE.type == "cuda" else 6
+USUAL_AUGMENTATION = transforms.Compose(
+    [
+        transforms.RandomAffine((0, 90), (0.09, 0.09), fill=255),
+        transforms.RandomHorizontalFlip(),
+        transforms.RandomVerticalFlip(),
+        transforms.ColorJitter(0.3, 0.3, 0.3, 0.05),
+        transforms.ToTensor(),
+    ]
+)
+
+
+def rate(batches: Iterable[torch.Tensor], *, tuned: bool) -> float:
+    """Patches per second. Tuned is channels-last, in bfloat16 where the hardware has it."""
+    layout = torch.channels_last if tuned else torch.contiguous_format
+    net = timm.create_model("resnet50", num_classes=2).to(DEVICE, memory_format=layout)
+    optimizer, stream = torch.optim.AdamW(net.parameters(), fused=tuned), iter(batches)
+    labels = torch.arange(BATCH_SIZE, device=DEVICE) % 2
+
+    def train(steps: int) -> float:
+        for pixels in itertools.islice(stream, steps):
+            with mixed_precision(DEVICE) if tuned else torch.enable_grad():
+                loss = functional.cross_entropy(
+                    net(pixels.to(DEVICE, memory_format=layout)), labels
+                )
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        return loss.item()
+
+    train(2)
+    return STEPS * BATCH_SIZE / seconds(lambda: train(STEPS))
+
+
+def decode(files: list[bytes]) -> torch.Tensor:
+    return torch.stack([USUAL_AUGMENTATION(Image.open(io.BytesIO(each))) for each in files])
+
+
+def main(bench: Bench) -> None:
+    shutil.rmtree(out := bench.work / "whole-resnet50", ignore_errors=True)
+    keys = {"data": bench.data / "glas/manifest.csv", "epochs": 3, "watch_share": 0}
+    timed = bench.job("eoe train", out=out, **keys)
+    tiles = pd.read_parquet(out / ".work/tiles")["image"].tolist()
+    first, *_, last = sorted(each.stat().st_mtime for each in (out / "tensorboard").iterdir())
+    ours = 2 * (len(tiles) // BATCH_SIZE * BATCH_SIZE) / (last - first)
+    loader = DataLoader(tiles * STEPS, BATCH_SIZE, num_workers=usable_cores(), collate_fn=decode)
+    plain = rate(loader, tuned=False)
+    ceiling = rate(itertools.repeat(decode(tiles[:BATCH_SIZE]).to(DEVICE)), tuned=True)
+    print(f"On {DEVICE}: {timed}; {timed.summary['evaluation']['by_image']['accuracy']}")
+    print(f"{ours:.1f} patches/s: {ours / plain:.2f} times the plain loop's {plain:.1f}, and")
+    print(f"{ours / ceiling:.0%} of the {ceiling:.1f} on data in memory")
