@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from mucosa.libs.hca.model import load_model
@@ -15,6 +16,12 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file comes first, and what needs no demo runs while that waits for one."""
+    waiting = {each.path for each in items if "demo" in each.fixturenames}
+    items.sort(key=lambda each: (each.path.name != "test_cluster.py", each.path in waiting))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     default = Path(__file__).parents[2] / "shared" / "data"
@@ -25,11 +32,14 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """One run of `mucosa demo`, whose cohort and model many tests use."""
-    out = tmp_path_factory.mktemp("demo")
-    done = run_command("demo", f"out={out}")
-    assert done.returncode == 0, done.stderr
+def demo(tmp_path_factory, worker_id):
+    """One run of `mucosa demo`, whose cohort and model many tests use, in any process."""
+    own = tmp_path_factory.getbasetemp()
+    out = (own if worker_id == "master" else own.parent) / "demo"
+    with FileLock(out.with_suffix(".lock")):
+        if not (out / "summary.json").exists():
+            done = run_command("demo", f"out={out}")
+            assert done.returncode == 0, done.stderr
     return out
 
 

@@ -16,7 +16,7 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.files import digest
 from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
-from mucosa.libs.nets.spec import ALIGN_PX, Net, PictureSpec, batch_px
+from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX
@@ -101,10 +101,10 @@ class NetExaminer:
         """The back of the net, and for each patch what the front made of its place."""
         from mucosa.libs.nets.halves import back, front  # onnx is slow to import
 
-        region, side = patches.region, patches.side_px // ALIGN_PX
+        region, side = patches.region, patches.side_px // SHARED_STRIDE_PX
         pixels = np.ascontiguousarray(patches.read(region))
         (maps,) = self.model.net(self.net_name, front)(pixels[np.newaxis])
         # Rounded up, so that the last patch still reaches the image's edge.
-        places = -((region[:2] - patches.corners) // ALIGN_PX)
+        places = -((region[:2] - patches.corners) // SHARED_STRIDE_PX)
         own = (maps[:, y : y + side, x : x + side] for x, y in places.tolist())
         return self.model.net(self.net_name, back), own

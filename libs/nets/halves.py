@@ -6,13 +6,13 @@ import onnx
 import safetensors.numpy
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.nets.spec import ALIGN_PX, PictureSpec, StoredNet
+from mucosa.libs.nets.spec import SHARED_STRIDE_PX, PictureSpec, StoredNet
 
 Stored = StoredNet[PictureSpec]
 
 
 def front(stored: Stored) -> Stored:
-    """Takes a picture of any size, and gives (n, features, height, width) at 1/`ALIGN_PX` of it."""
+    """Takes a picture of any size, and gives (n, features, rows, columns) at the shared stride."""
     model, cut = _find_cut(stored)
     half = onnx.utils.Extractor(model).extract_model([model.graph.input[0].name], [cut])
     half.graph.ClearField("value_info")
@@ -36,7 +36,7 @@ def _find_cut(stored: Stored) -> tuple[onnx.ModelProto, str]:
     """The last map at that stride through which everything passes."""
     model = onnx.shape_inference.infer_shapes(onnx.load_from_string(stored.graph))
     nodes = [node for node in model.graph.node if node.op_type != "Shape"]
-    sides = [stored.spec.side_px / ALIGN_PX] * 2
+    sides = [stored.spec.side_px / SHARED_STRIDE_PX] * 2
     shapes = {
         each.name: [axis.dim_value for axis in each.type.tensor_type.shape.dim]
         for each in model.graph.value_info
@@ -50,7 +50,7 @@ def _find_cut(stored: Stored) -> tuple[onnx.ModelProto, str]:
             if needed == set(node.output[:1]) and node.op_type != "DequantizeLinear":
                 cuts += [name for name in needed if shapes.get(name, [])[2:] == sides]
     if not cuts:
-        raise InputError(f"{stored.spec.backbone} has no map at a stride of {ALIGN_PX} px to share")
+        raise InputError(f"{stored.spec.backbone} has no map of features to share")
     return model, cuts[-1]
 
 

@@ -10,6 +10,8 @@ from mucosa.libs.arrays import Array, Rgb
 
 # The coarsest features of any dense net. Inputs are a multiple of this, and start on one.
 ALIGN_PX = 16
+# Overlapping patches share a classifier down to here. Deeper layers miss a patch's own border.
+SHARED_STRIDE_PX = 8
 
 
 class NetSpec(BaseModel, frozen=True, extra="forbid"):

@@ -29,6 +29,8 @@ COARSE_FIRST = re.compile(
 def decode_jpeg(data: bytes, shrink: int = 1, *, tagged_rgb: bool = False) -> Rgb:
     """Decodes at 1/`shrink` of the size. Any warning from libjpeg is damage."""
     try:
+        if shrink == 1 and not tagged_rgb:
+            return np.asarray(simplejpeg.decode_jpeg(data, strict=True))
         height, width, _, subsampling = simplejpeg.decode_jpeg_header(data)
         # Only YCbCr is ever subsampled, whatever the TIFF tag claims.
         if tagged_rgb and subsampling == "444":

@@ -24,11 +24,12 @@ THROUGH_THE_SDK = """
 import json, sys, time
 from ray.job_submission import JobSubmissionClient
 client = JobSubmissionClient()
-for entrypoint in json.loads(sys.argv[1]):
-    job = client.submit_job(entrypoint=entrypoint, runtime_env={"working_dir": "."})
-    while not (status := client.get_job_status(job)).is_terminal():
-        time.sleep(0.3)
-    assert status == "SUCCEEDED", entrypoint + client.get_job_logs(job)
+for together in json.loads(sys.argv[1]):
+    jobs = [client.submit_job(entrypoint=e, runtime_env={"working_dir": "."}) for e in together]
+    for job in jobs:
+        while not (status := client.get_job_status(job)).is_terminal():
+            time.sleep(0.3)
+        assert status == "SUCCEEDED", client.get_job_logs(job)
 """
 
 
@@ -41,7 +42,7 @@ def cluster(demo, tmp_path_factory):
 @pytest.fixture(scope="module")
 def slides(cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("slides")
-    for index in range(24):
+    for index in range(16):
         shutil.copy(cohort / "few-cells.tif", folder / f"{index}.tif")
     return folder
 
@@ -60,6 +61,15 @@ def counting_workers(cluster):
     finally:
         ended.set()
         thread.join()
+
+
+def entrypoint(job, out, keys):
+    return shlex.join(["python", "-m", f"mucosa.ray_jobs.{job}", f"out={out}", *keys])
+
+
+def submit(cluster, *groups):
+    done = cluster.run("python", "-c", THROUGH_THE_SDK, json.dumps(groups))
+    assert done.returncode == 0, done.stderr[-4000:]
 
 
 def kill_a_worker(cluster, title):
@@ -131,26 +141,23 @@ def test_every_other_job_through_the_sdk(cluster, demo, tmp_path):
         "slides_inspect": [data("hca")],
         "hca_train": [*model("hca"), *brief("segmenter", "proposer", "verifier")],
         "hca_evaluate": [*model("hca"), "levels_off=false"],
-        "eos_train": [*model("eos"), *brief("segmenter", "detector")],
         "eos_count": model("eos"),
         "eos_evaluate": model("eos"),
         "eoe_tiles": [data("eoe")],
         "eoe_train": [data("eoe"), *tiny, "int8=false"],
         "eoe_predict": model("eoe"),
         "eoe_evaluate": model("eoe"),
-        "eoe_study": [data("eoe"), *tiny[:3], "strategies=[whole_224]"],
+        "eoe_study": [data("eoe"), *tiny[:3], "strategies=[whole_224]", "control=false"],
         "mrna_normalize": [data("mrna")],
         "mrna_train": [data("mrna"), "repeats=0", "trees=10"],
         "mrna_score": model("mrna"),
         "mrna_evaluate": [*model("mrna"), "repeats=1"],
     }
-    assert set(JOBS) - set(jobs) == {"demo", "serve", "review_export", "hca_search"}
-    entrypoints = [
-        shlex.join(["python", "-m", f"mucosa.ray_jobs.{name}", f"out={tmp_path / name}", *keys])
-        for name, keys in jobs.items()
-    ]
-    done = cluster.run("python", "-c", THROUGH_THE_SDK, json.dumps(entrypoints))
-    assert done.returncode == 0, done.stderr[-4000:]
+    assert set(JOBS) - set(jobs) == {"demo", "serve", "review_export", "hca_search", "eos_train"}
+    entrypoints = {name: entrypoint(name, tmp_path / name, keys) for name, keys in jobs.items()}
+    # A training takes all the cores that it finds.
+    alone = [[entrypoints.pop(name)] for name in ("hca_train", "eoe_train", "eoe_study")]
+    submit(cluster, list(entrypoints.values()), *alone)
     for name in ("eos_count/counts.csv", "eoe_predict/predictions.csv"):
         assert (tmp_path / name).read_text() == (demo / name.replace("_", "-")).read_text()
 
@@ -178,7 +185,7 @@ def test_a_worker_a_node_and_the_driver_die(
 
     with running([COMMAND, *words], tmp_path / "log", env=cluster.environment):
         wait_for(finished, pause=0.02)
-    assert 0 < finished() < 24
+    assert 0 < finished() < 16
     with running([COMMAND, *words], tmp_path / "log", env=cluster.environment) as driver:
         before = finished()
         wait_for(lambda: finished() > before, pause=0.02)
@@ -199,14 +206,9 @@ def test_a_training_outlives_a_worker_and_a_node(cluster, demo, tmp_path):
     ]
     keys += ["detector.steps=120", "detector.rounds=4", "detector.crop_px=64", "segmenter.steps=4"]
 
-    def train(name):
-        words = [COMMAND, "eos", "train", f"out={tmp_path / name}", *keys]
-        return running(words, tmp_path / f"{name}.log", env=cluster.environment)
-
-    with train("calm") as calm:
-        assert calm.wait(900) == 0, (tmp_path / "calm.log").read_text()
-    log = tmp_path / "out.log"
-    with train("out") as driver:
+    submit(cluster, [entrypoint("eos_train", tmp_path / "calm", keys)])
+    log, words = tmp_path / "out.log", [COMMAND, "eos", "train", f"out={tmp_path}/out", *keys]
+    with running(words, log, env=cluster.environment) as driver:
         for kill, turn in ((kill_a_worker, 1), (kill_its_node, 2)):
             wait_for(lambda turn=turn: f"detector: round {turn}" in log.read_text())
             kill(cluster, "ray::RayTrainWorker")

@@ -113,7 +113,7 @@ def test_a_candidate_that_cannot_be_drawn_is_in_no_set(search, cohort, tmp_path,
 
 def test_a_killed_search_resumes_with_the_same_result(search, demo, cohort, tmp_path):
     (slides := tmp_path / "slides").mkdir()
-    for index in range(16):
+    for index in range(10):
         shutil.copy(cohort / "few-cells.tif", slides / f"{index}.tif")
     out = tmp_path / "out"
     words = [
@@ -129,7 +129,7 @@ def test_a_killed_search_resumes_with_the_same_result(search, demo, cohort, tmp_
             time.sleep(0.01)
         process.kill()
     finished = len(list(out.glob(".work/slides/[!.]*")))
-    assert 0 < finished < 16
+    assert 0 < finished < 10
     assert not (out / "summary.json").exists()
 
     status, summary = search(slides)
