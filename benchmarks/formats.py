@@ -1,6 +1,5 @@
 """The search, and reading tiles, on the same tissue kept in many ways. Through the library."""
 
-import uuid
 from functools import partial
 from pathlib import Path
 
@@ -13,24 +12,19 @@ from mucosa.libs.eoe.tiles import READ_SIDE_PX
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
 from mucosa.libs.parallel import on_threads
-from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides import open_slide
 
 ABUTTING = Strategy(name="abutting", input_px=224, patch_px=224, stride=1)
 
 
-def unread(slide: Path) -> SlideFile:
-    """With none of its tiles in the cache."""
-    return SlideFile(slide, fingerprint=uuid.uuid4().hex)
-
-
 def read_tiles(slide: Path) -> int:
-    patches, _ = lay_out(ABUTTING, unread(slide))
+    patches, _ = lay_out(ABUTTING, open_slide(slide).file)
     return sum(on_threads(lambda part: len(list(part.pictures())), patches.parts(READ_SIDE_PX)))
 
 
 def main(bench: Bench) -> None:
     def search(slide: Path) -> None:
-        survey = search_slide(unread(slide), model).survey
+        survey = search_slide(open_slide(slide).file, model).survey
         assert not survey.problems, survey.problems
 
     model = load_model()

@@ -9,7 +9,6 @@ import pandas as pd
 
 from benchmarks.bench import Bench
 from benchmarks.ceiling import beside_its_ceiling, seconds
-from benchmarks.formats import unread
 from benchmarks.predict import resnet50
 from benchmarks.servers import Server, wait_for
 from benchmarks.serving import fresh_server
@@ -22,8 +21,9 @@ from mucosa.libs.eos.settings import Counting
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.mrna.scoring import cohort_for, score_cohort
+from mucosa.libs.mrna.scoring import score_source
 from mucosa.libs.mrna.sources import read_source
+from mucosa.libs.slides import open_slide
 
 
 def main(bench: Bench) -> None:
@@ -32,9 +32,9 @@ def main(bench: Bench) -> None:
     bench.job("mrna train", data=lanes, out=scorer, positive="CJD", repeats=0)
     hca, eos, examiner = load_model(), EosModel.load(), Classifier.load(classifier).examiner()
     calls: dict[str, Callable[[Path], object]] = {
-        "hca search": lambda slide: search_slide(unread(slide), hca),
-        "eos count": lambda slide: count_slide("", detect(unread(slide), eos), Counting()),
-        "eoe predict": lambda slide: read_image(unread(slide), examiner),
+        "hca search": lambda slide: search_slide(open_slide(slide).file, hca),
+        "eos count": lambda slide: count_slide("", detect(open_slide(slide).file, eos), Counting()),
+        "eoe predict": lambda slide: read_image(open_slide(slide).file, examiner),
     }
     slides = bench.data / "formats/CMU-1-Small-Region.svs", bench.slide(2, 1, "40x")
     keys = {"eoe.model": classifier, "mrna.model": scorer, "roots": f"[{bench.data},{bench.work}]"}
@@ -64,8 +64,7 @@ def as_a_job(server: Server, task: str, slide: Path) -> float:
 
 def score(bench: Bench, server: Server, bundle: Path, rows: pd.DataFrame, folder: Path) -> None:
     def in_the_library() -> None:
-        cohort = cohort_for(model, read_source(str(manifest)))
-        score_cohort(cohort, model.scorers, model.card.positive)
+        score_source(model, read_source(str(manifest)))
 
     def over_http() -> None:
         server.admin.post("/mrna/score", files=files).raise_for_status()

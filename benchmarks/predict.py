@@ -16,7 +16,7 @@ from mucosa.libs.eoe.reading import read_image
 from mucosa.libs.eoe.settings import Shortcut
 from mucosa.libs.nets.run_torch import restore
 from mucosa.libs.parallel import on_threads
-from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides import open_slide
 
 
 def resnet50(bench: Bench, stride: float = 1) -> Path:
@@ -30,7 +30,7 @@ def resnet50(bench: Bench, stride: float = 1) -> Path:
 
 def main(bench: Bench) -> None:
     slide, model = bench.data / "bowel/ileum.tif", Classifier.load(resnet50(bench))
-    patches = lay_out(model.card.strategy, SlideFile(slide))[0]
+    patches = lay_out(model.card.strategy, open_slide(slide).file)[0]
     some = replace(patches, corners=patches.corners[:: len(patches) // 48])
     with torch.no_grad():
         net = restore(model.stored_nets()[CLASSIFIER]).eval()
@@ -55,8 +55,8 @@ def overlapping(model: Classifier, slide: Path) -> None:
     exact = None
     for precision, share in itertools.product(("full", "int8"), (False, True)):
         examiner = NetExaminer.by(model, Shortcut(precision=precision, share=share))
-        outputs = read_image(SlideFile(slide), examiner).outputs
-        rate = len(outputs) / seconds(partial(read_image, SlideFile(slide), examiner))
+        outputs = read_image(open_slide(slide).file, examiner).outputs
+        rate = len(outputs) / seconds(partial(read_image, open_slide(slide).file, examiner))
         exact = outputs if exact is None else exact
         print(
             f"Overlapping, precision={precision} share={share}: {rate:.0f} patches/s; "

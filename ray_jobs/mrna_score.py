@@ -7,7 +7,7 @@ import pandas as pd
 from mucosa.conf.schema import MrnaScore
 from mucosa.libs.files import write_whole
 from mucosa.libs.mrna.model import Card, ScoreModel
-from mucosa.libs.mrna.scoring import Score, cohort_for, score_cohort
+from mucosa.libs.mrna.scoring import Score, score_source
 from mucosa.libs.mrna.sources import read_source
 from mucosa.libs.mrna.therapy import courses, paired_test, response_chart
 from mucosa.libs.status import Status
@@ -21,12 +21,11 @@ MOST_SAID = 20
 
 def run(config: MrnaScore) -> int:
     model, source = ScoreModel.load(config.model), read_source(config.data)
-    card, cohort = model.card, cohort_for(model, source, config.code_sets)
+    card, scores = model.card, score_source(model, source, config.code_sets)
     with open_output(config, ("scores.csv",), (source.state, model.about)) as output:
-        scores = score_cohort(cohort, model.scorers, card.positive)
         table = pd.DataFrame([_row(each, card) for each in scores])
         write_whole(output.folder / "scores.csv", csv_text(table))
-        for sample, each in zip(cohort.samples, scores, strict=True):
+        for sample, each in zip(source.samples(), scores, strict=True):
             if each.reasons or len(scores) <= MOST_SAID:
                 say_of(f"{sample}: {each.status}, {each.call or 'no call'}", each.reasons)
         followed = courses(scores)

@@ -11,16 +11,19 @@ from pydantic import BaseModel, Field
 from mucosa.libs.arrays import Array
 from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
 from mucosa.libs.eoe.patches import Patches
-from mucosa.libs.eoe.settings import Shortcut, Strategy
+from mucosa.libs.eoe.reading import read_image
+from mucosa.libs.eoe.settings import Shortcut, Strategy, Vote
+from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import digest
 from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
+from mucosa.libs.slides import SlideFile
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX
-NO_SHORTCUT = Shortcut()
+NO_SHORTCUT, MAJORITY = Shortcut(), Vote()
 
 
 class Trial(BaseModel, frozen=True):
@@ -51,6 +54,10 @@ class Classifier(Bundle[Card, PictureSpec]):
         if not self.card.strategy.patch_um:
             cautions.append("It knows no scale: give it images like those it was trained on.")
         return cautions
+
+    def predict(self, file: SlideFile, vote: Vote = MAJORITY) -> Prediction:
+        reading = read_image(file, self.examiner())
+        return Prediction.of(file.path.name, reading, self.card.classes, vote)
 
     def examiner(self, shortcut: Shortcut = NO_SHORTCUT) -> "NetExaminer":
         keys = shortcut.typed

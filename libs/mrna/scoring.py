@@ -34,6 +34,10 @@ class Score(BaseModel, frozen=True):
     reasons: list[str] = []
 
 
+def score_source(model: ScoreModel, source: Source, code_sets: Collection[str] = ()) -> list[Score]:
+    return score_cohort(cohort_for(model, source, code_sets), model.scorers, model.card.positive)
+
+
 def cohort_for(model: ScoreModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:
     card = model.card
     for column in card.layout.extras:

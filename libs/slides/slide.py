@@ -2,6 +2,7 @@
 
 import functools
 import os
+import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -107,7 +108,9 @@ _recently_opened = functools.lru_cache(maxsize=192)(Slide)
 
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     """Opens a path or URL. `mpp` serves where the file's own pixel size is missing or absurd."""
-    return Slide(SlideFile(locate(path), fallback_mpp=mpp), threads=usable_cores())
+    # It stands for this one opening, whose tiles the parts of a search then share.
+    file = SlideFile(locate(path), fallback_mpp=mpp, fingerprint=uuid.uuid4().hex)
+    return Slide(file, threads=usable_cores())
 
 
 def describe_damage(name: str, damage: list[Damage]) -> str:

@@ -55,13 +55,13 @@ class Progress:
 
         def refresh() -> None:
             nonlocal logged_at
-            parts = f"{self._parts_done:,} parts done"
+            parts = f"({self._parts_done:,} parts done)" if self._parts_done else ""
             bar.update(task, description=parts)
             done = int(bar.tasks[0].completed)
             self.state = {"stage": title, "done": done, "of": total, "parts": self._parts_done}
             if bar.disable and time.monotonic() - logged_at > LOG_EVERY_S:
                 logged_at = time.monotonic()
-                say(f"{title}: {done} of {total}, {parts}")
+                say(f"{title}: {done} of {total} {parts}".strip())
 
         self._parts_done, self._refresh = 0, refresh
         with bar:
