@@ -94,7 +94,12 @@ class Bench:
             return None
         if not (kept := self.work / f"{name}-{slide.stem}.txt").exists():
             words = [word.format(slide=slide) for word in shlex.split(self.peers[name])]
-            kept.write_bytes(subprocess.run(words, capture_output=True, check=True).stdout)
-        patches, seconds = re.findall(r"(\d+) patches in ([\d.]+) s", kept.read_text())[-1]
+            kept.write_bytes(
+                subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+            )
+        if not (found := re.findall(r"(\d+) patches in ([\d.]+) s", kept.read_text())):
+            print(f"{name} failed on {slide.name}; see {kept}, and delete it to try again")
+            return None
+        patches, seconds = found[-1]
         print(f"{name} on {slide.name}: {patches} patches in {seconds} s")
         return int(patches), float(seconds)

@@ -36,4 +36,6 @@ def main(bench: Bench) -> None:
             beside = f", {peer[1] / took:.0f} times WSInfer" if peer else ""
             print(f"{slide.stem}, search: {figures}{beside}")
         took, figures = beside_its_ceiling(partial(read_tiles, slide))
-        print(f"{slide.stem}, {read_tiles(slide) / took:,.0f} tiles/s: {figures}")
+        rate, peer = read_tiles(slide) / took, bench.peer("ratiopath", slide)
+        beside = f", {rate * peer[1] / peer[0]:.1f} times ratiopath" if peer else ""
+        print(f"{slide.stem}, {rate:,.0f} tiles/s: {figures}{beside}")

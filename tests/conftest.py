@@ -16,10 +16,13 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest file comes first, and what needs no demo runs while that waits for one."""
-    waiting = {each.path for each in items if "demo" in each.fixturenames}
-    items.sort(key=lambda each: (each.path.name != "test_cluster.py", each.path in waiting))
+    """Each service starts in one process. Tests without the demo run while it is made."""
+    for each in items:
+        for service in {"cluster", "server", "s3"} & set(each.fixturenames):
+            each.add_marker(pytest.mark.xdist_group(service))
+    items.sort(key=lambda each: ("cluster" not in each.fixturenames, "demo" in each.fixturenames))
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,8 @@ LOCAL_DEFAULTS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # No cloud takes this machine away, and each training would start a process to watch for that.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }
 # Only coordinates and small results pass through it.
 OBJECT_STORE_BYTES = 512 << 20

@@ -126,7 +126,7 @@ def test_paths_that_would_vanish_or_that_workers_cannot_see(cluster, cohort, tmp
     assert done.returncode == 2 and "cannot be seen from" in done.stderr
 
 
-def test_every_other_job_through_the_sdk(cluster, demo, tmp_path):
+def test_every_other_job_through_the_sdk(cluster, demo, frozen_trunk, tmp_path):
     def data(task):
         return f"data={demo}/cohorts-0/{task}/manifest.csv"
 
@@ -144,19 +144,19 @@ def test_every_other_job_through_the_sdk(cluster, demo, tmp_path):
         "eos_count": model("eos"),
         "eos_evaluate": model("eos"),
         "eoe_tiles": [data("eoe")],
-        "eoe_train": [data("eoe"), *tiny, "int8=false"],
+        "eoe_train": [data("eoe"), tiny[0], tiny[3], f"weights={frozen_trunk}", "frozen=true"],
         "eoe_predict": model("eoe"),
         "eoe_evaluate": model("eoe"),
         "eoe_study": [data("eoe"), *tiny[:3], "strategies=[whole_224]", "control=false"],
         "mrna_normalize": [data("mrna")],
         "mrna_train": [data("mrna"), "repeats=0", "trees=10"],
         "mrna_score": model("mrna"),
-        "mrna_evaluate": [*model("mrna"), "repeats=1"],
+        "mrna_evaluate": [*model("mrna"), "repeats=0"],
     }
     assert set(JOBS) - set(jobs) == {"demo", "serve", "review_export", "hca_search", "eos_train"}
     entrypoints = {name: entrypoint(name, tmp_path / name, keys) for name, keys in jobs.items()}
     # A training takes all the cores that it finds.
-    alone = [[entrypoints.pop(name)] for name in ("hca_train", "eoe_train", "eoe_study")]
+    alone = [[entrypoints.pop(name)] for name in ("hca_train", "eoe_study")]
     submit(cluster, list(entrypoints.values()), *alone)
     for name in ("eos_count/counts.csv", "eoe_predict/predictions.csv"):
         assert (tmp_path / name).read_text() == (demo / name.replace("_", "-")).read_text()
@@ -198,20 +198,22 @@ def test_a_worker_a_node_and_the_driver_die(
     )
 
 
-def test_a_training_outlives_a_worker_and_a_node(cluster, demo, tmp_path):
+def test_a_training_outlives_its_workers_node_and_its_driver(cluster, demo, tmp_path):
     keys = [
         f"data={demo}/cohorts-0/eos/manifest.csv",
         f"model={demo}/eos-train",
         "compute.train_workers=1",
     ]
-    keys += ["detector.steps=120", "detector.rounds=4", "detector.crop_px=64", "segmenter.steps=4"]
+    keys += ["detector.steps=120", "detector.rounds=6", "detector.crop_px=64", "segmenter.steps=4"]
 
     submit(cluster, [entrypoint("eos_train", tmp_path / "calm", keys)])
     log, words = tmp_path / "out.log", [COMMAND, "eos", "train", f"out={tmp_path}/out", *keys]
     with running(words, log, env=cluster.environment) as driver:
-        for kill, turn in ((kill_a_worker, 1), (kill_its_node, 2)):
-            wait_for(lambda turn=turn: f"detector: round {turn}" in log.read_text())
-            kill(cluster, "ray::RayTrainWorker")
+        wait_for(lambda: "detector: round 1" in log.read_text())
+        kill_its_node(cluster, "ray::RayTrainWorker")
+        wait_for(lambda: "detector: round 3" in log.read_text())
+    assert not any(tmp_path.glob("out/**/trained.pt"))
+    with running(words, log, env=cluster.environment) as driver:
         assert driver.wait(900) == 0, log.read_text()
     assert log.read_text().count("detector: round 1") == 1
     assert (

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import simplejpeg
-import timm
 import torch
 from PIL import Image
 
@@ -21,14 +20,9 @@ from mucosa.libs.slides import SlideFile
 from tests.helpers import GLASS, difference, run_job, summary_of, tissue
 
 
-@pytest.fixture(scope="module")
-def frozen(tmp_path_factory):
-    """Keys for a tiny trunk. Random features are enough to see a cartoon's red cells."""
-    torch.manual_seed(0)
-    trunk = timm.create_model("test_resnet")
-    path = tmp_path_factory.mktemp("trunk") / "trunk.safetensors"
-    safetensors.torch.save_file(trunk.state_dict(), path)
-    return {"backbone": "test_resnet", "weights": path, "frozen": True, "compute": "local"}
+@pytest.fixture
+def frozen(frozen_trunk):
+    return {"backbone": "test_resnet", "weights": frozen_trunk, "frozen": True, "compute": "local"}
 
 
 def test_tiles_are_a_plain_parquet_data_set(demo):

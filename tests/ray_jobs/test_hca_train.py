@@ -1,14 +1,13 @@
 import shutil
 
-import psutil
 import pytest
 import shapely
 
-from benchmarks.servers import kill_family, wait_for
 from mucosa.libs.annotations import Shape, asap_text, read_annotations
 from mucosa.libs.hca.anatomy import GANGLION, IMMATURE
 from mucosa.libs.hca.model import load_model, unseen_by
-from tests.helpers import COMMAND, run_command, run_job, summary_of
+from mucosa.libs.nets.practice import make_optimizer, practise, start_round
+from tests.helpers import run_job, summary_of
 
 
 def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model):
@@ -60,8 +59,18 @@ def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys,
     assert cause in capsys.readouterr().err
 
 
-def test_a_labs_own_material(demo, cohort, tmp_path):
-    """ASAP outlines without layers, a new class and a bad file, through a kill and a resume."""
+def fit_here(course, _scaling):
+    """Six starts of Ray Train would take minutes, and other tests cover it."""
+    for lesson in course.lessons.values():
+        optimizer = make_optimizer(lesson)
+        for index in range(lesson.schedule.rounds):
+            turn = start_round(lesson.schedule, index, (course.seed,), 1, course.feed)
+            practise(lesson, lesson.net, optimizer, turn)
+
+
+def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
+    """ASAP outlines without layers, a new class and a bad file."""
+    monkeypatch.setattr("mucosa.ray_jobs.runtime.trainer.fit", fit_here)
     rows = ["path,patient,annotations,complete,age"]
     for patient, source in [("a", "train-1"), ("b", "train-2"), ("c", "few-cells")]:
         cells = [
@@ -80,34 +89,19 @@ def test_a_labs_own_material(demo, cohort, tmp_path):
         rows.append(f"{patient}.tif,{patient},{patient}.xml,yes,2 months")
     (tmp_path / "m.csv").write_text("\n".join(rows))
     out = tmp_path / "out"
-    words = [
-        *(
-            "hca",
-            "train",
-            f"data={tmp_path / 'm.csv'}",
-            f"out={out}",
-            f"model={demo / 'hca-train'}",
-        ),
-        *("classes={GC: Ganglion cell}", "leave_one_out=true"),
-        *(
-            f"{net}.{key}"
-            for net in ("proposer", "verifier")
-            for key in ("steps=24", "rounds=4", "crop_px=64", "learning_rate=0.0002")
-        ),
-    ]
-    with psutil.Popen([COMMAND, *words]) as process:
-        wait_for(
-            lambda: any(
-                b"checkpoint_2" in each.read_bytes() for each in out.rglob("*snapshot.json")
-            )
-        )
-        kill_family(process)
-    assert not any(out.rglob("trained.pt"))
-
-    done = run_command(*words)
-
-    assert done.returncode == 1, done.stderr
-    assert "proposer: round 1" not in done.stderr.split("Training the verifier")[0]
+    pace = {"steps": 24, "rounds": 2, "crop_px": 64, "learning_rate": 0.0002}
+    status, _ = run_job(
+        "hca train",
+        out,
+        data=tmp_path / "m.csv",
+        model=demo / "hca-train",
+        classes="{GC: Ganglion cell}",
+        leave_one_out=True,
+        **{
+            f"{net}.{key}": value for net in ("proposer", "verifier") for key, value in pace.items()
+        },
+    )
+    assert status == 1
     assert (
         "c.xml has 'Ganglion cell' at x=99999, y=0, outside c.tif" in summary_of(out)["problems"][0]
     )
