@@ -36,10 +36,12 @@ def main(bench: Bench) -> None:
         "eos count": lambda slide: count_slide("", detect(open_slide(slide).file, eos), Counting()),
         "eoe predict": lambda slide: read_image(open_slide(slide).file, examiner),
     }
-    slides = bench.data / "formats/CMU-1-Small-Region.svs", bench.slide(2, 1, "40x")
     keys = {"eoe.model": classifier, "mrna.model": scorer, "roots": f"[{bench.data},{bench.work}]"}
     for command, call in calls.items():
         task = command.split()[0]
+        # This classifier knows no scale, and would cut four times the patches at 40×.
+        large = bench.slide(1, 1, "tiles-240") if task == "eoe" else bench.slide(2, 1, "40x")
+        slides = bench.data / "formats/CMU-1-Small-Region.svs", large
         for slide in slides:
             bench.peer("wsinfer", slide)
             print(f"{command}, {slide.name}")
