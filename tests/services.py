@@ -158,8 +158,10 @@ def autoscaling_cluster(folder):
             "RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{dashboard_port}",
             "RAY_DASHBOARD_ADDRESS": f"http://127.0.0.1:{dashboard_port}",
         }
-        # Left there, it would make every later `ray.init()` on this machine wait for this head.
-        note = Path(os.environ.get("RAY_TMPDIR", tempfile.gettempdir()), "ray/ray_current_cluster")
-        if note.exists() and note.read_text() == addresses["RAY_ADDRESS"]:
-            note.unlink()
-        yield Cluster(head, environment | addresses)
+        try:
+            yield Cluster(head, environment | addresses)
+        finally:
+            # Left there, it would make every later `ray.init()` wait for this head.
+            note = Path(tempfile.gettempdir(), "ray/ray_current_cluster")
+            if note.exists() and note.read_text() == addresses["RAY_ADDRESS"]:
+                note.unlink()
