@@ -17,11 +17,15 @@ import psutil
 import s3fs
 
 BUCKET = "slides"
+# Above those of Ray's workers, and below those that the kernel lends to any connection.
+QUIET_PORTS = range(20_000, 32_768)
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    while True:
+        port = secrets.choice(QUIET_PORTS)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_for(condition: Callable[[], Any], seconds: float = 400, pause: float = 0.1) -> Any:
@@ -34,12 +38,22 @@ def wait_for(condition: Callable[[], Any], seconds: float = 400, pause: float = 
 
 
 def kill_family(process: psutil.Process) -> None:
+    """Returns when all of it has let go of its ports and files."""
     with contextlib.suppress(psutil.NoSuchProcess):
         family = [process, *process.children(recursive=True)]
         for each in family:
             with contextlib.suppress(psutil.NoSuchProcess):
                 each.kill()
+        wait_for(lambda: all(map(_has_ended, family)), pause=0.02)
         process.wait()
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    # A zombie's other threads may still be ending, and in a container nobody may ever reap it.
+    with contextlib.suppress(psutil.NoSuchProcess):
+        is_zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+        return is_zombie or not process.is_running()
+    return True
 
 
 def descendants(process: psutil.Process, title: str) -> list[psutil.Process]:
