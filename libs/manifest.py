@@ -14,11 +14,11 @@ from mucosa.libs.labels import require_one_spelling
 from mucosa.libs.slides.discovery import slides_in
 from mucosa.libs.slides.formats import SUFFIXES, slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
+from mucosa.libs.splits import TRAIN, splits_by_patient
 
 H_AND_E = re.compile(r"(h|ha?ematoxylin)\W*(and)?\W*(e|eosin)s?(?![a-z])", re.IGNORECASE)
 GROUPINGS = ("patient", "case", "specimen")
 PER_YEAR = {"d": 365.25, "w": 52.18, "m": 12, "y": 1}
-TRAINING_SPLITS = {"", "train", "training"}
 YES, NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
 
 
@@ -96,10 +96,8 @@ def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
     """Those `named`, and those whose `split` is anything but train."""
     if unknown := set(named) - {entry.patient for entry in entries}:
         raise InputError(f"hold_out names {min(unknown)}, who is not in the manifest")
-    held_out = {entry.patient for entry in entries if entry.split not in TRAINING_SPLITS}
-    if torn := held_out & {entry.patient for entry in entries if entry.split in TRAINING_SPLITS}:
-        raise InputError(f"patient {min(torn)} is in two splits; a patient belongs to one")
-    return held_out | set(named)
+    splits = splits_by_patient((entry.patient, entry.split) for entry in entries)
+    return {patient for patient, name in splits.items() if name != TRAIN} | set(named)
 
 
 def to_test_on(entries: list[Entry]) -> list[Entry]:

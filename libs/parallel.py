@@ -3,10 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# A user's cap on the cores, in the threads that do a job's parts.
+most_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
 
 
 class Spread(Protocol):
@@ -28,7 +32,7 @@ def on_threads(work: Callable[[Item], Result], items: Iterable[Item], /) -> list
 
 def usable_cores() -> int:
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return len(allowed) or os.cpu_count() or 1
+    return most_cores.get() or len(allowed) or os.cpu_count() or 1
 
 
 def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -8,7 +8,7 @@ from mucosa.conf.schema import MrnaScore
 from mucosa.libs.files import write_whole
 from mucosa.libs.mrna.model import Card, ScoreModel
 from mucosa.libs.mrna.scoring import Score, score_source
-from mucosa.libs.mrna.sources import read_source
+from mucosa.libs.mrna.sources import Sample, read_source
 from mucosa.libs.mrna.therapy import courses, paired_test, response_chart
 from mucosa.libs.status import Status
 from mucosa.libs.tables import csv_text
@@ -25,8 +25,9 @@ def run(config: MrnaScore) -> int:
     with open_output(config, ("scores.csv",), (source.state, model.about)) as output:
         table = pd.DataFrame([_row(each, card) for each in scores])
         write_whole(output.folder / "scores.csv", csv_text(table))
-        for sample, each in zip(source.samples(), scores, strict=True):
+        for each in scores:
             if each.reasons or len(scores) <= MOST_SAID:
+                sample = Sample(each.patient, each.visit)
                 say_of(f"{sample}: {each.status}, {each.call or 'no call'}", each.reasons)
         followed = courses(scores)
         summary = {

@@ -35,7 +35,7 @@ class Shortcut(BaseModel, frozen=True, extra="forbid"):
     precision: Literal["full", "int8"] = Field(
         "full", description="full, or int8 for speed on CPUs"
     )
-    share: bool = Field(False, description="overlapping patches share most of the work, on CPUs")
+    share: bool = Field(False, description="overlapping patches share their first layers, on CPUs")
 
     @property
     def typed(self) -> str:

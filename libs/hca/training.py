@@ -43,10 +43,10 @@ def train_model(
     search: Search,
 ) -> tuple[Card, dict[str, StoredNet]]:
     """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
-    cells = [name for slide in slides for name in slide.cell_classes]
+    cells = Counter(str(name) for slide in slides for name in slide.cell_classes)
     require_examples(slides, BOWEL)
     torch.manual_seed(settings.seed)
-    can_spare = len(cells) * settings.calibration_share >= FEWEST_CELLS
+    can_spare = cells.total() * settings.calibration_share >= FEWEST_CELLS
     training, spared = hold_out(
         slides, settings.calibration_share * can_spare, SPARED_SQUARE_UM, settings.seed
     )
@@ -75,7 +75,7 @@ def train_model(
     else:
         segmenter = starting_net(settings.segmenter, BOWEL.layers, 8, inherited.get(SEGMENTER))
         lessons[SEGMENTER] = LayerLesson(segmenter, settings.segmenter, training)
-    card = Card(trained_on=_trained_on(slides, settings.description, notes, earlier))
+    card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, earlier))
 
     fit(lessons)
     nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
@@ -102,7 +102,11 @@ def _scored_points(findings: Findings) -> Points:
 
 
 def _trained_on(
-    slides: Sequence[LabelledSlide], description: str, notes: list[str], earlier: Model | None
+    slides: Sequence[LabelledSlide],
+    cells: Counter[str],
+    description: str,
+    notes: list[str],
+    earlier: Model | None,
 ) -> TrainedOn:
     entries = [slide.entry for slide in slides]
     ancestor = earlier.card.trained_on if earlier else None
@@ -114,7 +118,7 @@ def _trained_on(
         [each.patient for each in entries],
         ancestor,
         slides=len(slides),
-        cells=Counter(str(name) for slide in slides for name in slide.cell_classes),
+        cells=cells,
         infants=max(len(infants), ancestor.infants if ancestor else 0),
         notes=notes,
     )

@@ -1,6 +1,5 @@
 """Samples as arrays, with the reason for every gap in them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +11,7 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.panel import Panel
 from mucosa.libs.mrna.qc import Checked
 from mucosa.libs.mrna.sources import Sample
-
-TRAIN = "train"
+from mucosa.libs.splits import splits_by_patient
 
 
 class Layout(BaseModel, frozen=True):
@@ -119,13 +117,10 @@ def assemble(samples: list[Sample], checked: Checked, layout: Layout) -> Cohort:
 
 def sets_of(samples: Sequence[Sample]) -> Array:
     """Each sample's `split`, which is its patient's."""
-    splits = defaultdict[str, set[str]](set)
-    for sample in samples:
-        names = (row.get("split", TRAIN).lower() for row in sample.rows)
-        splits[sample.patient] |= {TRAIN if name == "training" else name for name in names}
-    if torn := [patient for patient, names in splits.items() if len(names) > 1]:
-        raise InputError(f"patient {torn[0]} is in two splits; a patient belongs to one")
-    return np.array([min(splits[sample.patient]) for sample in samples])
+    splits = splits_by_patient(
+        (sample.patient, row.get("split", "")) for sample in samples for row in sample.rows
+    )
+    return np.array([splits[sample.patient] for sample in samples])
 
 
 def deal_folds(labels: Array, patients: Array, most: int, rng: np.random.Generator) -> list[Mask]:

@@ -11,12 +11,13 @@ from sklearn.metrics import roc_auc_score
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.errors import InputError
 from mucosa.libs.metrics import Estimate, Proportion, TwoClassFigures, two_class_figures
-from mucosa.libs.mrna.cohort import TRAIN, Cohort, deal_folds, sets_of
+from mucosa.libs.mrna.cohort import Cohort, deal_folds, sets_of
 from mucosa.libs.mrna.fitting import FEWEST_PATIENTS, fit_scorer, patients_by_class
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import Score, score_cohort
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.parallel import Spread
+from mucosa.libs.splits import TRAIN
 
 CROSS_VALIDATION = "cross-validation"
 

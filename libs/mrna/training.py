@@ -7,7 +7,7 @@ from collections.abc import Collection
 from mucosa.libs.bundle import TrainedOn
 from mucosa.libs.errors import InputError
 from mucosa.libs.labels import settle_positive
-from mucosa.libs.mrna.cohort import TRAIN, Cohort, Layout, assemble, sets_of
+from mucosa.libs.mrna.cohort import Cohort, Layout, assemble, sets_of
 from mucosa.libs.mrna.fitting import FEWEST_PATIENTS, fit_scorer, require_enough
 from mucosa.libs.mrna.model import Card, ScoreModel
 from mucosa.libs.mrna.panel import Panel
@@ -16,6 +16,7 @@ from mucosa.libs.mrna.scorer import Scorer
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.parallel import Spread, in_turn
+from mucosa.libs.splits import TRAIN
 
 USUAL_MARKER = "IGHE"
 

@@ -15,7 +15,7 @@ from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.pyramid import DamageError, Level
 
 CACHE_BYTES = 160 << 20
-# Nobody comes back for the inside of so large a read, and keeping it costs a fifth of its time.
+# Nobody comes back for the inside of so large a read, so it would only crowd the cache.
 BULK_TILES, BULK_PX = 32, 3_000_000
 # Only an overview takes this many, and all other work on the slide waits for it.
 OVERVIEW_TILES = 512

@@ -72,12 +72,13 @@ def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
     shrink = min(1.0, PREVIEW_PX / max(overview.shape))
     size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
     preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
-    if _is_dark_field(preview):
+    darkest, brightest = _extremes(preview)
+    if _is_dark_field(darkest, brightest):
         raise InputError(
             f"{name} is dark: fluorescence, or 16-bit data that fills few of its bits; "
             "brightfield H&E is needed"
         )
-    glass, black_is_glass = _glass_colour(preview), _has_black_ground(preview)
+    glass, black_is_glass = _glass_colour(preview, darkest, brightest), _has_black_ground(brightest)
     bands = np.array_split(overview, 1 + overview.size // 1_500_000)
     return preview, glass, np.vstack([_classify(band, glass, black_is_glass) for band in bands])
 
@@ -92,16 +93,14 @@ def _extremes(picture: Rgb) -> tuple[Array, Array]:
     return functools.reduce(np.minimum, channels), functools.reduce(np.maximum, channels)
 
 
-def _is_dark_field(picture: Rgb) -> bool:
+def _is_dark_field(darkest: Array, brightest: Array) -> bool:
     """H&E on a black background still lets some of every colour through; fluorophores do not."""
-    darkest, brightest = _extremes(picture)
     lit = brightest > 30
     return bool(np.mean(darkest < 40) > 0.5 and np.sum(darkest > 70) <= 0.3 * lit.sum())
 
 
-def _glass_colour(picture: Rgb) -> Array:
+def _glass_colour(picture: Rgb, darkest: Array, brightest: Array) -> Array:
     """The colour of what is bright and even, so that a tinted background is not taken for stain."""
-    darkest, brightest = _extremes(picture)
     even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, disc(2)) <= 3
     # Pure white is padding, not glass.
     glass = even & (darkest > 170) & (darkest < 255) & (brightest - darkest < 30)
@@ -112,9 +111,9 @@ def _glass_colour(picture: Rgb) -> Array:
     return colour
 
 
-def _has_black_ground(picture: Rgb) -> bool:
+def _has_black_ground(brightest: Array) -> bool:
     """Some scanners fill what they skip with black. That reaches the edge; a zeroed tile seldom."""
-    black = _extremes(picture)[1] < BLACKEST_INK
+    black = brightest < BLACKEST_INK
     return bool(np.concatenate([black[0], black[-1], black[:, 0], black[:, -1]]).mean() > 0.1)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import cv2
 
 from mucosa.conf.schema import Compute
-from mucosa.libs.parallel import Item, Result
+from mucosa.libs.parallel import Item, Result, most_cores
 from mucosa.ray_jobs.runtime.console import Progress
 
 MOST_ITEMS_AT_ONCE = 512
@@ -71,7 +71,8 @@ class Workers(ABC):
         return part.result()
 
 
-def run_part(work: Callable[[Item], Result], item: Item) -> Result:
+def run_part(work: Callable[[Item], Result], item: Item, cpus: int | None = None) -> Result:
+    most_cores.set(cpus)
     # Parts already fill the cores.
     cv2.setNumThreads(1)
     return work(item)

@@ -35,7 +35,7 @@ class RayWorkers(Workers):
     def _submit(
         self, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Future[Result]]:
-        return [self._task.remote(work, item).future() for item in items]
+        return [self._task.remote(work, item, self.compute.cpus).future() for item in items]
 
     def _result(self, part: Future[Result]) -> Result:
         try:

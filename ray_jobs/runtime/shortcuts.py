@@ -37,11 +37,11 @@ def try_shortcuts(
         trials[Shortcut(precision="int8").typed] = Trial(reason=explain(error, "making it"))
     if not card.strategy.is_whole and card.strategy.stride < 1:
         tried += [each.model_copy(update={"share": True}) for each in tried]
-    write_bundle(folder := reader.work / "models" / "shortcuts", card, nets)
-    model = Classifier.load(folder)
-    trials |= {
-        each.typed: _try(NetExaminer.by(model, each), held_out, reader) for each in tried[1:]
-    }
+    if shortcuts := tried[1:]:
+        write_bundle(folder := reader.work / "models" / "shortcuts", card, nets)
+        model = Classifier.load(folder)
+        for each in shortcuts:
+            trials[each.typed] = _try(NetExaminer.by(model, each), held_out, reader)
     if not any(trials[each.typed].allowed for each in tried if each.precision == "int8"):
         nets.pop(INT8, None)
     return card.model_copy(update={"shortcuts": trials}), nets

@@ -27,7 +27,7 @@ class ThreadWorkers(Workers):
     def _submit(
         self, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Future[Result]]:
-        return [self._threads.submit(run_part, work, item) for item in items]
+        return [self._threads.submit(run_part, work, item, self.compute.cpus) for item in items]
 
 
 def _find_device(wanted: str) -> str:
