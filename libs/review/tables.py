@@ -3,18 +3,29 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, DateTime, ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, TypeDecorator, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
 def now() -> datetime:
-    """In UTC, without saying so: SQLite would forget a zone."""
-    return datetime.now(UTC).replace(tzinfo=None)
+    return datetime.now(UTC)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Stored in UTC without saying so, since SQLite would forget a zone."""
+
+    impl, cache_ok = DateTime, True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
 
 
 class Row(DeclarativeBase):
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
-    at: Mapped[datetime] = mapped_column(DateTime, default=now)
+    at: Mapped[datetime] = mapped_column(Moment, default=now)
 
 
 class User(Row):
@@ -102,7 +113,7 @@ class SlideJob(Row):
     state: Mapped[str] = mapped_column(index=True)
     # Each start is numbered, so that a runner that was given up for dead cannot write.
     starts: Mapped[int] = mapped_column(default=0)
-    heard_at: Mapped[datetime] = mapped_column(DateTime, default=now)
+    heard_at: Mapped[datetime] = mapped_column(Moment, default=now)
     progress: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     cases: Mapped[list[int]] = mapped_column(JSON, default=list)
     error: Mapped[str | None]

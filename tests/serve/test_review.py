@@ -1,6 +1,7 @@
 """The review room's API, without Ray, on both databases."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -137,6 +138,11 @@ def test_nothing_is_overwritten_not_by_a_new_search_either(room, demo, cohort, t
             room.site.database.session() as session,
         ):
             session.execute(text(change))
+
+
+def test_a_time_says_its_zone(room):
+    added = datetime.fromisoformat(room.user("A").get("/cases").json()[0]["added"])
+    assert timedelta(0) < datetime.now(UTC) - added < timedelta(minutes=30)
 
 
 def test_the_reader_study(room):
