@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from mucosa.libs.arrays import Array, Points, Rgb
 from mucosa.libs.cells.labels import LabelledSlide
-from mucosa.libs.nets.augment import jitter_focus, jitter_stain
+from mucosa.libs.nets.augment import dull_hues, jitter_focus, jitter_stain
 from mucosa.libs.nets.practice import mixed_precision
 from mucosa.libs.nets.spec import NetSpec
 from mucosa.libs.slides import Box
@@ -82,7 +82,7 @@ def draw_crop(
 def augmented_logits(forward: nn.Module, crops: Sequence[Crop]) -> Tensor:
     device = next(forward.parameters()).device
     pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
-    pixels = jitter_focus(jitter_stain(pixels))
+    pixels = jitter_focus(jitter_stain(dull_hues(pixels)))
     with mixed_precision(device):
         logits: Tensor = forward(pixels)
     return logits.float()

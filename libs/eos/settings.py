@@ -23,5 +23,5 @@ class TrainSettings(Training, frozen=True):
         backbone=SMALL_BACKBONE, mpp=2, steps=400, crop_px=112, learning_rate=2e-3
     )
     detector: Schedule = Schedule(
-        backbone="resnet18.a1_in1k", mpp=0.5, steps=800, crop_px=96, learning_rate=1e-3
+        backbone="resnet18.a1_in1k", mpp=0.5, steps=1600, crop_px=96, learning_rate=1e-3
     )

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 # Optical density of haematoxylin, eosin and what is left (Ruifrok and Johnston, 2001).
 STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+DULLED_SHARE = 0.4
 
 
 def jitter_stain(pixels: Tensor) -> Tensor:
@@ -17,7 +18,7 @@ def jitter_stain(pixels: Tensor) -> Tensor:
     def spread(width: float, *shape: int) -> Tensor:
         return width * (2 * torch.rand(count, *shape, device=device) - 1)
 
-    density = (255 / pixels.flatten(1, 2).clamp(min=2).float()).log()
+    density = _density(pixels)
 
     # Scanners differ in contrast and in saturation. Both turn about the mean, and spare the glass.
     grey = torch.full((3, 3), 1 / 3, device=device)
@@ -34,6 +35,31 @@ def jitter_stain(pixels: Tensor) -> Tensor:
     glass = spread(0.05, 1, 1) + spread(0.025, 1, 3)
     light = torch.baddbmm(glass, density, recolour).neg_().exp_().mul_(255)
     return light.clamp_(0, 255).view(pixels.shape)
+
+
+def dull_hues(pixels: Tensor) -> Tensor:
+    """Leaves some pictures one axis of hue in place of two, as a stain does that parts badly.
+
+    Otherwise a net knows an eosinophil by its red alone, and counts lymphocytes where that fades.
+    """
+    density = _density(pixels)
+    chance, kept, turn, gain = torch.rand(4, len(pixels), 1, 1, device=pixels.device)
+    usual = functional.normalize(density[:, ::7].mean(1, keepdim=True) + 1e-3, dim=2)
+    bluer = torch.tensor([1, -0.5, -0.5], device=pixels.device)
+    bluer = functional.normalize(bluer - (bluer * usual).sum(2, keepdim=True) * usual, dim=2)
+    across: Tensor = torch.linalg.cross(usual, bluer)
+
+    def hue(angle: Tensor) -> Tensor:
+        return angle.cos() * bluer + angle.sin() * across
+
+    angle = (kept - 0.5) * math.pi
+    shown = (0.3 + 1.2 * gain) * hue(angle + 1.6 * (turn - 0.5))
+    light = (density @ -(usual.mT @ usual + hue(angle).mT @ shown)).exp_().mul_(255).clamp_(0, 255)
+    return torch.where(chance < DULLED_SHARE, light, pixels.flatten(1, 2)).view(pixels.shape)
+
+
+def _density(pixels: Tensor) -> Tensor:
+    return torch.log(255 / pixels.flatten(1, 2).clamp(min=2).float())
 
 
 def jitter_focus(pixels: Tensor) -> Tensor:
