@@ -79,10 +79,12 @@ def draw_crop(
     return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp)
 
 
-def augmented_logits(forward: nn.Module, crops: Sequence[Crop]) -> Tensor:
+def augmented_logits(forward: nn.Module, crops: Sequence[Crop], dulled_share: float) -> Tensor:
     device = next(forward.parameters()).device
     pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
-    pixels = jitter_focus(jitter_stain(dull_hues(pixels)))
+    if dulled_share:
+        pixels = dull_hues(pixels, dulled_share)
+    pixels = jitter_focus(jitter_stain(pixels))
     with mixed_precision(device):
         logits: Tensor = forward(pixels)
     return logits.float()

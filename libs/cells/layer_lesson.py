@@ -46,7 +46,7 @@ class LayerLesson(Lesson):
         for crop, target in zip(crops, targets, strict=True):
             if rng.random() < 0.4:
                 self._cut_away(crop, target, rng)
-        logits = augmented_logits(forward, crops)
+        logits = augmented_logits(forward, crops, self.schedule.dulled_share)
         labels = torch.from_numpy(targets).to(logits.device)
         total = functional.cross_entropy(
             logits.flatten(0, 2),

@@ -80,7 +80,7 @@ class PointLesson(Lesson):
 
     def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
         crops = self.draw_crops(batch_size, rng)
-        logits = augmented_logits(forward, crops)
+        logits = augmented_logits(forward, crops, self.schedule.dulled_share)
         heat, known = (
             torch.from_numpy(np.stack(each)).to(logits)
             for each in zip(*map(self._target, crops), strict=True)

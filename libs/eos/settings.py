@@ -5,6 +5,8 @@ from pydantic import BaseModel, Field
 from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule, Training
 
 MATCH_UM = 4.0
+# With none, a net knows an eosinophil by its red alone, and counts lymphocytes where that fades.
+DULLED = 0.4
 
 
 class Counting(BaseModel, frozen=True, extra="forbid"):
@@ -20,8 +22,18 @@ class Counting(BaseModel, frozen=True, extra="forbid"):
 class TrainSettings(Training, frozen=True):
     cell_radius_um: float = Field(6, gt=0, description="about that of the cells to be found")
     segmenter: Schedule = Schedule(
-        backbone=SMALL_BACKBONE, mpp=2, steps=400, crop_px=112, learning_rate=2e-3
+        backbone=SMALL_BACKBONE,
+        mpp=2,
+        steps=400,
+        crop_px=112,
+        learning_rate=2e-3,
+        dulled_share=DULLED,
     )
     detector: Schedule = Schedule(
-        backbone="resnet18.a1_in1k", mpp=0.5, steps=1600, crop_px=96, learning_rate=1e-3
+        backbone="resnet18.a1_in1k",
+        mpp=0.5,
+        steps=1600,
+        crop_px=96,
+        learning_rate=1e-3,
+        dulled_share=DULLED,
     )

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 # Optical density of haematoxylin, eosin and what is left (Ruifrok and Johnston, 2001).
 STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
-DULLED_SHARE = 0.4
 
 
 def jitter_stain(pixels: Tensor) -> Tensor:
@@ -37,11 +36,8 @@ def jitter_stain(pixels: Tensor) -> Tensor:
     return light.clamp_(0, 255).view(pixels.shape)
 
 
-def dull_hues(pixels: Tensor) -> Tensor:
-    """Leaves some pictures one axis of hue in place of two, as a stain does that parts badly.
-
-    Otherwise a net knows an eosinophil by its red alone, and counts lymphocytes where that fades.
-    """
+def dull_hues(pixels: Tensor, share: float) -> Tensor:
+    """Leaves a share of the pictures one axis of hue in place of two, as a poor stain does."""
     density = _density(pixels)
     chance, kept, turn, gain = torch.rand(4, len(pixels), 1, 1, device=pixels.device)
     usual = functional.normalize(density[:, ::7].mean(1, keepdim=True) + 1e-3, dim=2)
@@ -55,7 +51,7 @@ def dull_hues(pixels: Tensor) -> Tensor:
     angle = (kept - 0.5) * math.pi
     shown = (0.3 + 1.2 * gain) * hue(angle + 1.6 * (turn - 0.5))
     light = (density @ -(usual.mT @ usual + hue(angle).mT @ shown)).exp_().mul_(255).clamp_(0, 255)
-    return torch.where(chance < DULLED_SHARE, light, pixels.flatten(1, 2)).view(pixels.shape)
+    return torch.where(chance < share, light, pixels.flatten(1, 2)).view(pixels.shape)
 
 
 def _density(pixels: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ class Schedule(Pace, frozen=True):
     weights: str = Field("pretrained", description="pretrained (a download), none, or a local file")
     mpp: float = Field(gt=0, description="µm per pixel that the net sees")
     crop_px: int = Field(128, ge=64, multiple_of=16, description="side of a crop")
+    dulled_share: float = Field(0, ge=0, le=1, description="crops shown as if poorly stained")
 
 
 class Training(BaseModel, frozen=True, extra="forbid"):

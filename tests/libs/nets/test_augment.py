@@ -18,7 +18,7 @@ def test_dulling_leaves_some_pictures_two_dyes_and_the_rest_as_they_were():
     torch.manual_seed(0)
     picture = torch.randint(60, 180, (16, 16, 3), dtype=torch.uint8)
     picture[0] = 255
-    dulled = dull_hues(picture.expand(200, -1, -1, -1))
+    dulled = dull_hues(picture.expand(200, -1, -1, -1), 0.4)
     changed = (dulled != picture).flatten(1).any(1)
     dyes = torch.linalg.matrix_rank((255 / dulled).log().flatten(1, 2), rtol=0.01)
     assert 60 < changed.sum() < 100

@@ -16,7 +16,9 @@ from mucosa.libs.nets.picture import PictureNet
 from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule
 from mucosa.libs.nets.spec import NetSpec, PictureSpec
 
-SCHEDULE = Schedule(backbone=SMALL_BACKBONE, mpp=1, steps=1, learning_rate=1, crop_px=64)
+SCHEDULE = Schedule(
+    backbone=SMALL_BACKBONE, mpp=1, steps=1, learning_rate=1, crop_px=64, dulled_share=1
+)
 PATCHES = {"image": [b"not decoded"] * 2, "label": ["healthy", "ill"]}
 
 
