@@ -1,4 +1,4 @@
-"""`eoe predict` with ResNet50, beside the bare ONNX Runtime model and WSInfer."""
+"""`eoe predict` with ResNet50, beside the bare ONNX Runtime model, WSInfer and TIAToolbox."""
 
 import itertools
 from dataclasses import replace
@@ -17,6 +17,8 @@ from mucosa.libs.eoe.settings import Shortcut
 from mucosa.libs.nets.run_torch import restore
 from mucosa.libs.parallel import on_threads
 from mucosa.libs.slides import open_slide
+
+PEERS = "wsinfer", "tiatoolbox"
 
 
 def resnet50(bench: Bench, stride: float = 1) -> Path:
@@ -37,12 +39,15 @@ def main(bench: Bench) -> None:
         eager = net(torch.from_numpy(np.stack(list(some.pictures())))).softmax(1)[:, 1].numpy()
     gap = np.abs(model.examiner()(some)[:, 0] - eager).max()
     print(f"Probabilities differ from eager torch's by {gap:.1e} at most")
-    pixels, peer = np.stack(list(patches.pictures())[::4]), bench.peer("wsinfer", slide)
+    pixels = np.stack(list(patches.pictures())[::4])
+    peers = {name: peer for name in PEERS if (peer := bench.peer(name, slide))}
     for precision, name in {"full": CLASSIFIER, "int8": INT8}.items():
         ceiling = len(pixels) / seconds(partial(on_threads, model.net(name), pixels[:, None]))
         timed = bench.job("eoe predict", data=slide, model=model.source, precision=precision)
         rate = timed.summary["predictions"][0]["patches"] / timed.work_s
-        beside = f", {rate * peer[1] / peer[0]:.1f} times WSInfer" if peer else ""
+        beside = "".join(
+            f", {rate * s / count:.1f} times {name}" for name, (count, s) in peers.items()
+        )
         print(f"precision={precision}: {timed}")
         print(f"  {rate:.1f} patches/s, {rate / ceiling:.0%} of the bare model's{beside}")
     overlapping(
