@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from upath import UPath
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, write_whole
@@ -42,10 +43,11 @@ def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
 
 
 @contextlib.contextmanager
-def _lease(folder: Location) -> Iterator[Callable[[], None]]:
+def _lease(folder: UPath) -> Iterator[Callable[[], None]]:
     def holder() -> str:
+        # `read_text` fails if a beat falls between its opening the file and reading it.
         with contextlib.suppress(FileNotFoundError):
-            return file.read_text()
+            return bytes(file.fs.cat_file(file.path)).decode()
         return ""
 
     def check() -> None:

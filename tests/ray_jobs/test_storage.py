@@ -14,7 +14,7 @@ import s3fs
 
 from benchmarks.servers import BUCKET, Relay, object_store, wait_for
 from mucosa.libs.files import locate
-from mucosa.ray_jobs.runtime.lock import only_writer
+from mucosa.ray_jobs.runtime import lock
 from tests.helpers import COMMAND, run_command, run_job, summary_of
 
 S3 = f"s3://{BUCKET}"
@@ -52,7 +52,7 @@ def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
 
     out = f"{S3}/runs/a b"
     monkeypatch.setattr(os, "environ", s3.environment)
-    with only_writer(locate(out)):
+    with lock.only_writer(locate(out)):
         assert "another run" in run_command(*search(out), env=s3.environment).stderr
     assert run_command(*search(out), env=s3.environment).returncode == 0
     expected = pd.read_parquet(demo / "hca-search/candidates.parquet")
@@ -65,6 +65,17 @@ def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
     pd.testing.assert_frame_equal(candidates(s3.ls(f"{out}/earlier")[0]), expected)
     secret = s3.environment["AWS_SECRET_ACCESS_KEY"]
     assert not any(secret.encode() in each for each in s3.cat(s3.find(out)).values())
+
+
+def test_a_lock_can_be_checked_while_its_holder_renews_it(s3, monkeypatch):
+    def beat():
+        return int(s3.cat_file(f"{out}/{lock.LOCK}").partition(b" ")[2] or 0)
+
+    monkeypatch.setattr(os, "environ", s3.environment)
+    monkeypatch.setattr(lock, "BEAT_S", 0.001)
+    with lock.only_writer(locate(out := f"{S3}/renewed")) as check:
+        wait_for(lambda: check() or beat() > 60, 60, pause=0)
+    assert not s3.exists(f"{out}/{lock.LOCK}")
 
 
 def test_training_keeps_its_tiles_checkpoints_and_bundle_in_a_bucket(s3):
