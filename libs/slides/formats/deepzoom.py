@@ -13,7 +13,8 @@ from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
 def open_deepzoom(path: Location) -> Pyramid:
     image = ElementTree.fromstring(path.read_bytes())
     (size,) = image.findall("{*}Size")
-    width, height = int(size.attrib["Width"]), int(size.attrib["Height"])
+    # Some exporters write a size with a fraction.
+    width, height = (int(float(size.attrib[key])) for key in ("Width", "Height"))
     side, overlap = int(image.attrib["TileSize"]), int(image.attrib["Overlap"])
     folder = path.with_name(f"{path.stem}_files")
 
