@@ -17,7 +17,7 @@ auth:
 
 docker:
   # Built from deploy/Dockerfile, which pins every version.
-  image: YOUR-REGISTRY/mucosa:0.1.0
+  image: YOUR-REGISTRY/mucosa:0.2.0
   container_name: mucosa
 
 head_node_type: head

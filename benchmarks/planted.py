@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.bench import Bench
-from benchmarks.hca_starter import target_free
+from mucosa.libs.arrays import Rgb
 from benchmarks.unseen import PATIENT, model_without_the_patient
-from mucosa.libs.cells.labels import distances, read_labels
+from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUSCULARIS, SUBMUCOSA
 from mucosa.libs.manifest import read_entries
@@ -15,6 +15,16 @@ from mucosa.libs.slides import Box
 from mucosa.libs.slides.write import write_slide
 
 MPP, TRIALS, SLIDES, GRAFT_PX = 0.5, 20, 8, 240
+TARGET_FREE_UM = 150
+
+
+def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:
+    """Glass wherever tissue is unmarked, or near a sure or an uncertain cell."""
+    centres = slide.tissue.centres()
+    clear = distances(centres, np.vstack([slide.cells, slide.uncertain])) > TARGET_FREE_UM
+    kept = covers(slide.marked, centres) & clear
+    kept = cv2.resize(kept.view(np.uint8), pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    return cv2.copyTo(pixels, kept, np.full_like(pixels, 243))
 
 
 def main(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-# docker build --file deploy/Dockerfile --tag mucosa:0.1.0 .
+# docker build --file deploy/Dockerfile --tag mucosa:0.2.0 .
 FROM python:3.11-slim-bookworm
 
 # What `ray up` and KubeRay run inside the container. torch.compile needs a compiler.

@@ -15,7 +15,7 @@ min_workers: 2
 max_workers: 2
 
 docker:
-  image: mucosa:0.1.0
+  image: mucosa:0.2.0
   container_name: mucosa
   pull_before_run: false
   run_options:

@@ -19,7 +19,7 @@ spec:
         containers:
           - &ray
             name: ray
-            image: YOUR-REGISTRY/mucosa:0.1.0
+            image: YOUR-REGISTRY/mucosa:0.2.0
             envFrom: *token
             volumeMounts: [{name: pathology, mountPath: /mnt/pathology}]
             resources: {limits: {cpu: "4", memory: 16Gi}}

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, digest, locate, write_whole
-from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet
+from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STARTER, INT8_SUFFIX = "starter", "-int8"
 
 # Makes a part of a net into a net of its own.
@@ -58,7 +58,7 @@ Document = TypeVar("Document", bound=BaseModel)
 
 
 class _Listed(BaseModel):
-    spec: NetSpec | PictureSpec
+    spec: TransformerSpec | NetSpec | PictureSpec
     checksum: str
 
 

@@ -1,3 +1,3 @@
 """The release. Finished work is reused only by the release that did it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -18,6 +18,7 @@ from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.output import open_output
 
 CARTOONS = "description=simulated cartoons, which are no evidence of accuracy"
+COARSE = "segmenter.mpp=3", "verifier.mpp=0.7"
 LANES = (
     "description=a simulated cohort, which is no evidence of accuracy: its EoE fold changes are "
     "published ones (GEO GSE58640), and its GERD and IGHE-high groups are invented"
@@ -48,7 +49,7 @@ def _steps(out: Path, seed: int) -> Iterator[tuple[str, ...]]:
 
     data, model = f"data={walls.write_cohort(cohorts / 'hca', seed)}", f"model={out / 'hca-train'}"
     yield "slides inspect", data
-    yield "hca train", data, seeded, CARTOONS, *_small_nets(240, "proposer", "verifier")
+    yield "hca train", data, seeded, CARTOONS, *_small_nets(240, "proposer", "verifier"), *COARSE
     yield "hca search", data, model
     yield "hca evaluate", data, model
 

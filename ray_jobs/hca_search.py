@@ -31,6 +31,7 @@ from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
 MOST_LAYER_MAPS = 6
 CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
+SECTION_COLUMNS = ["sections", "adequate_sections"]
 CANDIDATE_COLUMNS = [
     "case",
     "specimen",
@@ -183,7 +184,9 @@ def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
     with replacing(output.folder / "candidates.parquet") as scratch:
         pd.concat([each.candidates for each in specimens]).to_parquet(scratch, index=False)
     cases = pd.DataFrame([each.result.model_dump(mode="json") for each in specimens])
-    cases = cases[CASE_COLUMNS].assign(reasons=cases["reasons"].map(" | ".join))
+    cases = cases[CASE_COLUMNS].assign(
+        reasons=cases["reasons"].map(" | ".join), **cases[SECTION_COLUMNS]
+    )
     write_whole(output.folder / "cases.csv", csv_text(cases.round(4)))
 
 

@@ -12,9 +12,11 @@ from torch import Tensor, nn
 
 from mucosa.libs.arrays import Array, Points, Rgb
 from mucosa.libs.cells.labels import LabelledSlide
+from mucosa.libs.cells.shrinkage import Shrinkage
 from mucosa.libs.nets.augment import dull_hues, jitter_focus, jitter_stain
 from mucosa.libs.nets.practice import mixed_precision
-from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.nets.spec import NetSpec, TransformerSpec
 from mucosa.libs.slides import Box
 
 # Tissue is shown this much smaller or larger. Infants' cells are small.
@@ -55,15 +57,17 @@ class Crop:
 
 
 def draw_crop(
-    spots: Spots, spec: NetSpec, side_px: int, wander: float, rng: np.random.Generator
+    spots: Spots, spec: NetSpec, schedule: Schedule, wander: float, rng: np.random.Generator
 ) -> Crop:
     """The spot lands up to `wander` of the crop's side from its centre."""
     slide, spot = spots.draw(rng)
+    side_px = spec.window_px if isinstance(spec, TransformerSpec) else schedule.crop_px
     angle = rng.uniform(0, math.tau)
     turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
     zoom = math.exp(rng.uniform(*np.log(ZOOM_RANGE))) * rng.uniform(0.9, 1.1, 2)
     step = turn / zoom * (rng.choice([-1, 1]), 1)  # one crop pixel, in source pixels
-    centre = spot / spec.mpp + step @ rng.uniform(-wander, wander, 2) * side_px
+    shift = rng.uniform(-wander, wander, 2) * side_px
+    centre = spot / spec.mpp + step @ shift
     reach = np.abs(step).sum(1) * side_px / 2 + 2
     source = Box.covering(*(centre - reach), *(centre + reach))
     pixels, _ = slide.file.open().salvage(source, spec.mpp)
@@ -76,12 +80,19 @@ def draw_crop(
     )
     offsets = np.arange(spec.stride_px / 2, side_px, spec.stride_px) - side_px / 2
     grid = np.stack(np.meshgrid(offsets, offsets), axis=-1)
+    if rng.random() < schedule.shrunken_share:
+        shrinkage = Shrinkage.draw(-shift, spec.mpp, rng)
+        pixels, grid = shrinkage.apply(pixels), shrinkage.source_of(grid)
     return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp)
+
+
+def stacked(crops: Sequence[Crop], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
 
 
 def augmented_logits(forward: nn.Module, crops: Sequence[Crop], dulled_share: float) -> Tensor:
     device = next(forward.parameters()).device
-    pixels = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
+    pixels = stacked(crops, device)
     if dulled_share:
         pixels = dull_hues(pixels, dulled_share)
     pixels = jitter_focus(jitter_stain(pixels))

@@ -9,7 +9,7 @@ from mucosa.libs.logits import sigmoid
 from mucosa.libs.nets.augment import jitter_stain
 from mucosa.libs.nets.quantize import quantize
 from mucosa.libs.nets.run import OnnxNet
-from mucosa.libs.nets.spec import StoredNet
+from mucosa.libs.nets.spec import StoredNet, TransformerSpec
 
 EXAMPLES = 128
 # The mean, in the score of a crop's best peak.
@@ -18,6 +18,8 @@ LARGEST_CHANGE = 0.025
 
 def int8_copy(name: str, stored: StoredNet, lesson: PointLesson) -> dict[str, StoredNet]:
     """Empty unless it agrees with the full net, on other crops and in other stains."""
+    if isinstance(stored.spec, TransformerSpec):  # it is stored in 8 bits already
+        return {}
     torch.manual_seed(0)
     crops = lesson.draw_crops(2 * EXAMPLES, np.random.default_rng(0))
     pixels = (

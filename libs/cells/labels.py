@@ -17,7 +17,7 @@ from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import blank_message, find_tissue
 
 AREA_OF_INTEREST, NEGATIVE_AREA = "Area of interest", "Negative area"
-UNCERTAIN, IGNORE = "Uncertain", "Ignore"
+UNCERTAIN, LOOK_ALIKE, IGNORE = "Uncertain", "Look-alike", "Ignore"
 # An outline wider than this goes around a group of cells, not one.
 WIDEST_CELL_UM = 150
 
@@ -30,7 +30,8 @@ class Vocabulary:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return (*self.targets, UNCERTAIN, AREA_OF_INTEREST, NEGATIVE_AREA, *self.layers, IGNORE)
+        areas = AREA_OF_INTEREST, NEGATIVE_AREA, *self.layers
+        return (*self.targets, UNCERTAIN, LOOK_ALIKE, *areas, IGNORE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class LabelledSlide:
     cells: Points
     cell_classes: Array
     uncertain: Points
+    # Things that resemble a target and are none.
+    look_alikes: Points
     # Where every target is marked, so that the rest is negative.
     marked: BaseGeometry
     # That, and the layers that hold no targets.
@@ -61,6 +64,7 @@ class LabelledSlide:
             cells=self.cells[inside],
             cell_classes=self.cell_classes[inside],
             uncertain=np.vstack([self.uncertain, self.cells[~inside]]),
+            look_alikes=self.look_alikes[covers(area, self.look_alikes)],
             marked=self.marked & area,
             known=self.known & area,
             layers={name: layer & area for name, layer in self.layers.items()},
@@ -120,6 +124,7 @@ def read_labels(
         cells=cells,
         cell_classes=np.array([name for name in vocabulary.targets for _ in parts[name]], str),
         uncertain=centres(UNCERTAIN),
+        look_alikes=centres(LOOK_ALIKE),
         marked=marked,
         known=marked | (area(*vocabulary.target_free_layers) - area(UNCERTAIN)),
         layers={name: area(name) for name in vocabulary.layers if parts[name]},

@@ -1,64 +1,87 @@
 """Teaches a net the layers of a tissue."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import shapely
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop
+from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop, stacked
 from mucosa.libs.cells.labels import LabelledSlide, covers
-from mucosa.libs.nets.dense import DenseNet
 from mucosa.libs.nets.lesson import Lesson, Round
+from mucosa.libs.nets.practice import mixed_precision
+from mucosa.libs.nets.run_torch import MapNet
 from mucosa.libs.nets.schedule import Schedule
 
-UNLABELLED = -1
+# Targets that are no layer. They index the last rows of the table of accepted classes.
+GLASS, UNLABELLED = -2, -1
+LABEL_SMOOTHING = 0.02
 
 
 class LayerLesson(Lesson):
-    net: DenseNet
+    net: MapNet
     schedule: Schedule
 
-    def __init__(self, net: DenseNet, schedule: Schedule, slides: Sequence[LabelledSlide]) -> None:
+    def __init__(
+        self,
+        net: MapNet,
+        schedule: Schedule,
+        slides: Sequence[LabelledSlide],
+        *,
+        includes: Mapping[str, str] | None = None,
+        keep_unlabelled: bool = False,
+    ) -> None:
+        """`includes` names, for a layer, another that its outlines may hold.
+
+        With `keep_unlabelled`, tissue outside the outlines keeps the classes that the net gives it
+        now, so that the net does not forget the layers that nobody outlined.
+        """
         self.net, self.schedule = net, schedule
-        nowhere = shapely.Polygon()
-        by_layer = (
-            Spots(
-                slides, [slide.tissue_points(slide.layers.get(name, nowhere)) for slide in slides]
-            )
-            for name in net.spec.classes
-        )
-        self._pools = [spots for spots in by_layer if spots]
+        self._teacher = copy.deepcopy(net).eval() if keep_unlabelled else None
+        names, nowhere = net.spec.classes, shapely.Polygon()
+        self._accepted = np.eye(len(names) + 2, len(names), dtype=bool)
+        self._accepted[GLASS:] = True
+        for outer, inner in (includes or {}).items():
+            if outer in names and inner in names:
+                self._accepted[names.index(outer), names.index(inner)] = True
+        pools = [
+            [slide.tissue_points(slide.layers.get(name, nowhere)) for slide in slides]
+            for name in names
+        ]
+        if keep_unlabelled:
+            pools.append([slide.tissue.centres()[slide.tissue.values] for slide in slides])
+        self._pools = [spots for points in pools if (spots := Spots(slides, points))]
 
     def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
         forward.train()
         return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
 
     def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
-        crops = [
-            draw_crop(self._pools[pool], self.net.spec, self.schedule.crop_px, 0.4, rng)
-            for pool in rng.integers(len(self._pools), size=batch_size)
-        ]
+        # The layers take turns, so that even a small batch shows most of them.
+        pools = np.resize(rng.permutation(len(self._pools)), batch_size)
+        crops = [draw_crop(self._pools[i], self.net.spec, self.schedule, 0.4, rng) for i in pools]
         targets = np.stack([self._target(crop) for crop in crops])
         for crop, target in zip(crops, targets, strict=True):
             if rng.random() < 0.4:
                 self._cut_away(crop, target, rng)
-        logits = augmented_logits(forward, crops, self.schedule.dulled_share)
-        labels = torch.from_numpy(targets).to(logits.device)
-        total = functional.cross_entropy(
-            logits.flatten(0, 2),
-            labels.flatten(),
-            ignore_index=UNLABELLED,
-            label_smoothing=0.02,
-            reduction="sum",
+        beliefs = augmented_logits(forward, crops, self.schedule.dulled_share).log_softmax(-1)
+        accepted, labels = (
+            torch.from_numpy(each).to(beliefs.device) for each in (self._accepted[targets], targets)
         )
-        return total / (labels != UNLABELLED).sum().clamp(min=1)
+        right = beliefs.masked_fill(~accepted, -torch.inf).logsumexp(-1)
+        errors, counted = -right.lerp(beliefs.mean(-1), LABEL_SMOOTHING), labels >= 0
+        if self._teacher:
+            with torch.no_grad(), mixed_precision(beliefs.device):
+                before = self._teacher.to(beliefs.device)(stacked(crops, beliefs.device))
+            errors = errors.where(counted, -(before.float().softmax(-1) * beliefs).sum(-1))
+            counted = labels != GLASS
+        return (errors * counted).sum() / counted.sum().clamp(min=1)
 
     def _target(self, crop: Crop) -> Array:
-        target = np.full(crop.outputs_um.shape[:2], UNLABELLED)
+        target = np.where(crop.slide.tissue.at(crop.outputs_um), UNLABELLED, GLASS)
         for name, area in crop.slide.layers.items():
             target[covers(area, crop.outputs_um)] = self.net.spec.classes.index(name)
         return target
@@ -68,6 +91,6 @@ class LayerLesson(Lesson):
         rows, columns = np.indices(target.shape) - len(target) / 2
         angle = rng.uniform(0, 2 * np.pi)
         gone = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0, 0.4) * len(target)
-        target[gone] = UNLABELLED
+        target[gone] = GLASS
         stride = self.net.spec.stride_px
         crop.pixels[gone.repeat(stride, 0).repeat(stride, 1)] = rng.integers(236, 256)

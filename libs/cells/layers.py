@@ -4,18 +4,21 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.logits import softmax
 from mucosa.libs.nets.predict import predict
-from mucosa.libs.nets.spec import ALIGN_PX, Net
+from mucosa.libs.nets.spec import ALIGN_PX, Net, NetSpec, TransformerSpec
 from mucosa.libs.parallel import Spread
 from mucosa.libs.slides import Box, Slide
 from mucosa.libs.slides.raster import Raster, dilate
 
 REGION_PX = 128  # of the tissue mask
 CONTEXT_PX = 48  # of the net, read around each region
+# The middle of a transformer's window is kept, and the rest is its context.
+KEPT_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class Layers:
     beliefs: Array
 
     def belief(self, name: str) -> Array:
+        """A layer that the model does not know has no belief anywhere."""
+        if name not in self.names:
+            return np.zeros(self.beliefs.shape[:2], np.uint8)
         return self.beliefs[..., self.names.index(name)]
 
     @functools.cached_property
@@ -37,8 +43,10 @@ class Layers:
         likeliest[self.tissue.values] = self.beliefs[self.tissue.values].argmax(-1)
         return likeliest
 
-    def mask(self, name: str) -> Mask:
-        chosen: Mask = self.likeliest == self.names.index(name)
+    def mask(self, *names: str) -> Mask:
+        """Marks the tissue whose likeliest layer is one of these."""
+        # The last entry stands for glass.
+        chosen: Mask = np.array([*(each in names for each in self.names), False])[self.likeliest]
         return chosen
 
     def surely(self, names: tuple[str, ...], probability: float, margin_um: float) -> Mask:
@@ -67,9 +75,30 @@ def segment(
 
 def segment_region(net: Net, slide: Slide, tissue: Raster) -> Array:
     spec = net.spec
-    box = tissue.occupied().scaled(tissue.mpp / spec.mpp).grown(CONTEXT_PX).aligned(ALIGN_PX)
+    beliefs = np.zeros((*tissue.values.shape, len(spec.classes)), np.uint8)
+    windows = _windows(tissue, spec)
     # Damage here was met, and listed, when the tissue was found.
-    ((_, logits),) = predict(net, slide, [box], [])
-    beliefs = np.rint(255 * softmax(logits)).astype(np.uint8)
-    corner = box.x // spec.stride_px, box.y // spec.stride_px
-    return Raster(beliefs, spec.stride_um, *corner).at(tissue.centres())
+    results = predict(net, slide, list(windows.values()), [])
+    for (part, window), (_, logits) in zip(windows.items(), results, strict=True):
+        corner_um = np.multiply(window[:2], spec.mpp)
+        outputs = (tissue.crop(part).centres() - corner_um) / spec.stride_um - 0.5
+        x, y = cv2.split(outputs.astype(np.float32))
+        for index, belief in enumerate(cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))):
+            smooth = cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            beliefs[(*part.within(tissue.box), index)] = smooth
+    return beliefs
+
+
+def _windows(tissue: Raster, spec: NetSpec) -> dict[Box, Box]:
+    """Returns the box that the net is shown, in its own pixels, for each part of the mask."""
+    scale = tissue.mpp / spec.mpp
+    if not isinstance(spec, TransformerSpec):
+        part = tissue.occupied()
+        return {part: part.scaled(scale).grown(CONTEXT_PX).aligned(ALIGN_PX)}
+    parts = tissue.box.split(max(1, int(spec.window_px * KEPT_SHARE / scale)))
+    # Each window is centred on its tissue, which then has the most context on every side.
+    return {
+        part: Box.around(*np.add(part[:2], np.divide(part[2:], 2)) * scale, spec.window_px)
+        for part in (tissue.crop(each).occupied() for each in parts)
+        if part.area
+    }

@@ -10,73 +10,85 @@ from torch.nn import functional
 from mucosa.libs.arrays import Array, Points
 from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
-from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
-from mucosa.libs.nets.dense import DenseNet
+from mucosa.libs.cells.mining import rescore_sample, sample_peaks, strongest_false_alarms
 from mucosa.libs.nets.lesson import Lesson, Round
-from mucosa.libs.nets.predict import predict
-from mucosa.libs.nets.run_torch import TorchNet
+from mucosa.libs.nets.run_torch import MapNet, TorchNet
 from mucosa.libs.nets.schedule import Schedule
-from mucosa.libs.slides import Box
 
-TARGET_SHARE, DECOY_SHARE = 0.4, 0.35
-MINED_WINDOWS = 160
-DECOYS_PER_TARGET = 4
-MINING_HALO_PX = 16
+# The shares of a batch that show targets, hard negatives, labelled look-alikes and any background.
+DETECTOR_SHARES = 0.4, 0.3, 0.05, 0.25
+# A verifier is only ever shown proposals, which therefore take the place of background.
+VERIFIER_SHARES = 0.4, 0.27, 0.08, 0.25
+HARD_NEGATIVES_PER_TARGET = 4
+# Mining costs about a fifth of a round. It goes by the number of crops that the round trains on.
+WINDOWS_PER_CROP, RESCORED_PER_CROP = 0.04, 0.4
+FEWEST_WINDOWS = 160
+HARDEST_SHARE = 0.12
 
 
 class PointLesson(Lesson):
-    net: DenseNet
+    net: MapNet
     schedule: Schedule
 
     def __init__(
         self,
-        net: DenseNet,
+        net: MapNet,
         schedule: Schedule,
         slides: Sequence[LabelledSlide],
         cell_radius_um: float,
-        decoys: Sequence[Points] | None = None,
+        proposals: Sequence[Points] | None = None,
     ) -> None:
-        """Given no `decoys` (hard negatives, for each slide), the net mines its own."""
+        """Given `proposals`, another net's false alarms on each slide, this trains a verifier."""
         self.net, self.schedule = net, schedule
-        self._slides, self._radius_um = slides, cell_radius_um
+        self._slides, self._radius_um, self._proposals = slides, cell_radius_um, proposals
         self._targets = Spots(slides, [slide.cells for slide in slides])
-        self._background = Spots(slides, [slide.tissue_points(slide.known) for slide in slides])
-        self._mines = decoys is None
-        self._decoys = Spots(slides, decoys) if decoys else self._background
+        self._look_alikes = Spots(slides, [slide.look_alikes for slide in slides])
+        # Apart, or vast target-free layers would crowd out the tissue that targets lie in.
+        known, beside_targets = (
+            Spots(slides, [slide.tissue_points(slide.known) for slide in slides]),
+            Spots(slides, [slide.tissue_points(slide.marked) for slide in slides]),
+        )
+        self._tissue = [spots for spots in (known, beside_targets) if spots]
+        proposed = Spots(slides, proposals) if proposals else None
+        self._background = [proposed] if proposed else self._tissue
+        self._hard_negatives = self._background[0]
 
     def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
-        if turn.index and self._mines:
-            self._mine(turn.rng)
+        if turn.index:
+            self._mine(turn.steps * turn.batch_size, turn.rng)
         forward.train()
         return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
 
-    def _mine(self, rng: np.random.Generator) -> None:
-        """Searches a sample of the annotated tissue, and keeps the best false alarms as decoys."""
-        net, spec = TorchNet(self.net, self.net.spec), self.net.spec
-        windows: dict[int, set[Box]] = {id(slide): set() for slide in self._slides}
-        for slide, spot in (self._background.draw(rng) for _ in range(MINED_WINDOWS)):
-            x, y = (spot / spec.mpp).astype(int).tolist()
-            windows[id(slide)].update(Box(x, y, 1, 1).cells(WINDOW_PX // 2, WINDOW_PX // 2))
-        peaks = []
-        for slide in self._slides:
-            boxes = [window.grown(MINING_HALO_PX) for window in sorted(windows[id(slide)])]
-            found = [
-                find_peaks(logits, box, spec, floor=0.02)[:, :3]
-                for box, (_, logits) in zip(
-                    boxes, predict(net, slide.file.open(), boxes, []), strict=True
-                )
-            ]
-            peaks.append(np.vstack([np.empty((0, 3)), *found]))
-        decoys = best_decoys(self._slides, peaks, self._radius_um, DECOYS_PER_TARGET)
-        self._decoys = Spots(self._slides, decoys)
+    def false_alarms(self, windows: int, count: int, rng: np.random.Generator) -> list[Points]:
+        """Searches a sample of the annotated tissue, and returns its `count` worst mistakes."""
+        net = TorchNet(self.net, self.net.spec)
+        peaks = sample_peaks(net, self._slides, self._tissue, windows, rng)
+        return strongest_false_alarms(self._slides, peaks, self._radius_um, count)
+
+    def _mine(self, crops: int, rng: np.random.Generator) -> None:
+        if self._proposals:
+            net, count = TorchNet(self.net, self.net.spec), round(RESCORED_PER_CROP * crops)
+            peaks = rescore_sample(net, self._slides, self._proposals, count, rng)
+            hardest = 1 + round(HARDEST_SHARE * count)
+            mined = strongest_false_alarms(self._slides, peaks, self._radius_um, hardest)
+        else:
+            cells = sum(len(slide.cells) for slide in self._slides)
+            windows = max(FEWEST_WINDOWS, round(WINDOWS_PER_CROP * crops))
+            mined = self.false_alarms(windows, HARD_NEGATIVES_PER_TARGET * cells, rng)
+        self._hard_negatives = Spots(self._slides, mined) or self._background[0]
 
     def draw_crops(self, count: int, rng: np.random.Generator) -> list[Crop]:
-        pools = self._targets, self._decoys or self._background, self._background
-        shares = (np.arange(count) + rng.random()) / count
-        return [
-            draw_crop(pools[pool], self.net.spec, self.schedule.crop_px, 0.25, rng)
-            for pool in np.digitize(shares, [TARGET_SHARE, TARGET_SHARE + DECOY_SHARE])
-        ]
+        shares = VERIFIER_SHARES if self._proposals else DETECTOR_SHARES
+        crops = []
+        for kind in np.digitize((np.arange(count) + rng.random()) / count, np.cumsum(shares)[:-1]):
+            pools = (
+                self._targets,
+                self._hard_negatives,
+                self._look_alikes or self._hard_negatives,
+                self._background[rng.integers(len(self._background))],
+            )
+            crops.append(draw_crop(pools[kind], self.net.spec, self.schedule, 0.2, rng))
+        return crops
 
     def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
         crops = self.draw_crops(batch_size, rng)
@@ -102,7 +114,8 @@ class PointLesson(Lesson):
         )
         # The rest of a ganglion is no lesson in what a ganglion is not.
         to_any = np.minimum(to_cells.min(-1), _nearest(crop, slide.uncertain))
-        known = covers(slide.known, crop.outputs_um) & (to_any > 1.5 * radius)
+        known = covers(slide.known, crop.outputs_um) | (_nearest(crop, slide.look_alikes) < radius)
+        known &= to_any > 1.5 * radius
         return np.exp(-4.5 * (to_cells / radius) ** 2), known | (to_cells.min(-1) < 0.7 * radius)
 
 
@@ -111,16 +124,3 @@ def _nearest(crop: Crop, points: Points) -> Array:
     near = points[np.abs(points - grid[0, 0]).max(1) < 2 * np.abs(grid[-1, -1] - grid[0, 0]).sum()]
     apart: Array = np.linalg.norm(grid[..., None, :] - near, axis=-1).min(-1, initial=np.inf)
     return apart
-
-
-def best_decoys(
-    slides: Sequence[LabelledSlide], peaks: Sequence[Array], radius_um: float, per_target: int
-) -> list[Points]:
-    """The strongest false alarms among `peaks` (x_um, y_um, score), for each slide."""
-    alarms = [
-        each[slide.is_false_alarm(each[:, :2], radius_um)]
-        for slide, each in zip(slides, peaks, strict=True)
-    ]
-    wanted = per_target * sum(len(slide.cells) for slide in slides)
-    floor = np.sort(np.vstack(alarms)[:, 2])[-wanted:].min(initial=np.inf)
-    return [each[each[:, 2] >= floor, :2] for each in alarms]

@@ -7,7 +7,7 @@ import numpy as np
 from mucosa.libs.arrays import Array, Points
 from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
 from mucosa.libs.nets.predict import predict
-from mucosa.libs.nets.spec import ALIGN_PX, Net
+from mucosa.libs.nets.spec import ALIGN_PX, Net, TransformerSpec
 from mucosa.libs.slides import Box, Slide
 from mucosa.libs.slides.focus import black_squares, blurred_squares, square_px
 from mucosa.libs.slides.raster import Raster
@@ -17,7 +17,7 @@ HALO_PX = 32
 # Two windows see a cell on their border a little differently. Both keep it; `distinct` then
 # keeps one.
 OVERLAP_PX = 8
-LOOK_PX = 6 * ALIGN_PX
+LOOK_PX, LOOK_REACH_UM = 6 * ALIGN_PX, 6
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ def _windows(area: Raster, mpp: float) -> list[Box]:
     return windows
 
 
-def look_at(
-    net: Net, slide: Slide, points_um: Points, reach_um: float
-) -> tuple[Array, list[Damage]]:
-    """For each point, the best logit within `reach_um` of it and that logit's class."""
+def look_at(net: Net, slide: Slide, points_um: Points) -> tuple[Array, list[Damage]]:
+    """For each point, the best logit within `LOOK_REACH_UM` of it and that logit's class."""
     spec = net.spec
-    boxes = [Box.around(x, y, LOOK_PX) for x, y in (points_um / spec.mpp).tolist()]
-    offsets = (np.arange(spec.stride_px / 2, LOOK_PX, spec.stride_px) - LOOK_PX / 2) * spec.mpp
-    near = np.hypot(*np.meshgrid(offsets, offsets)) <= max(reach_um, spec.stride_um)
+    side = spec.window_px if isinstance(spec, TransformerSpec) else LOOK_PX
+    boxes = [Box.around(x, y, side) for x, y in (points_um / spec.mpp).tolist()]
+    offsets = (np.arange(spec.stride_px / 2, side, spec.stride_px) - side / 2) * spec.mpp
+    near = np.hypot(*np.meshgrid(offsets, offsets)) <= max(LOOK_REACH_UM, spec.stride_um)
     damage: list[Damage] = []
-    best = np.array([logits[near].max(0) for _, logits in predict(net, slide, boxes, damage)])
+    found = [logits[near].max(0) for _, logits in predict(net, slide, boxes, damage)]
+    best = np.reshape(found, (len(boxes), len(spec.classes)))
     return np.column_stack([best.max(1), best.argmax(1)]), damage

@@ -4,11 +4,14 @@ from mucosa.libs.cells.labels import Vocabulary
 
 GANGLION, IMMATURE = "Ganglion cell", "Immature ganglion cell"
 MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA = "Mucosa", "Submucosa", "Muscularis propria", "Serosa"
+MUSCULARIS_MUCOSAE, SQUAMOUS, OTHER = "Muscularis mucosae", "Squamous epithelium", "Other tissue"
+# Every ganglion model knows these layers, and may know the three others.
+MAIN_LAYERS = MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA
 
 BOWEL = Vocabulary(
     targets=(GANGLION, IMMATURE),
-    layers=(MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA),
-    target_free_layers=(MUCOSA, SEROSA),
+    layers=(*MAIN_LAYERS, MUSCULARIS_MUCOSAE, SQUAMOUS, OTHER),
+    target_free_layers=(MUCOSA, SEROSA, SQUAMOUS),
 )
 # A point this near a cell's centre is on that cell.
 CELL_RADIUS_UM = 15.0

@@ -9,7 +9,7 @@ from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.scan import look_at
 from mucosa.libs.cells.sweep import Sweep, Tasks
-from mucosa.libs.hca.anatomy import BOWEL, MUCOSA
+from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, OTHER, SEROSA, SQUAMOUS
 from mucosa.libs.hca.context import neighbour_support
 from mucosa.libs.hca.coverage import survey
 from mucosa.libs.hca.findings import Findings
@@ -26,11 +26,11 @@ SAME_CELL_UM = 12
 # Twice what a reader is shown, even on a small slide without a single good proposal.
 FEWEST_VERIFIED = 72
 LOOKS_PER_TASK = 32
-LOOK_REACH_UM = 6
+OUTSIDE_PLEXUSES = SEROSA, SQUAMOUS, OTHER
 EVIDENCE_OF = {
-    "layers": ["in_mucosa"],
+    "layers": ["in_mucosa", "outside_plexuses"],
     "verification": ["unverified"],
-    "context": ["neighbours", "in_mucosa"],
+    "context": ["neighbours", "in_mucosa", "outside_plexuses"],
 }
 
 
@@ -71,7 +71,7 @@ def search_slide(
 
 
 def _look(tasks: Tasks, points_um: Points) -> tuple[Array, list[Damage]]:
-    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, LOOK_REACH_UM)
+    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um)
 
 
 def _verify(sweep: Sweep, points: Points, opinions: Array, chosen: Mask) -> None:
@@ -109,9 +109,11 @@ def _evidence(
             "proposal": proposal,
             "verification": verification,
             "look": look,
+            "verifier_lead": np.where(verified, verification - proposal, 0),
             # Left to itself, the proposal net is the more easily impressed.
             "unverified": ~verified * 1.0,
             "neighbours": neighbour_support(points, look),
             "in_mucosa": at(layers.belief(MUCOSA)) / 255,
+            "outside_plexuses": sum(at(layers.belief(name)) / 255 for name in OUTSIDE_PLEXUSES),
         }
     )

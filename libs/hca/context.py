@@ -14,7 +14,14 @@ NEIGHBOURHOOD_UM, WEAKEST_NEIGHBOUR = 100, 0.1
 class ContextModel(BaseModel, frozen=True):
     """A logistic model. The defaults are the prior that a fit starts from."""
 
-    weights: dict[str, float] = {"look": 1, "unverified": -2, "neighbours": 1, "in_mucosa": -3}
+    weights: dict[str, float] = {
+        "look": 1,
+        "verifier_lead": 0.25,
+        "unverified": -2,
+        "neighbours": 1,
+        "in_mucosa": -3,
+        "outside_plexuses": -2,
+    }
     intercept: float = 0.0
     calibrated: bool = False
 

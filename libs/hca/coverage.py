@@ -2,21 +2,18 @@
 
 import math
 
-import numpy as np
 import pandas as pd
 
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.sweep import Sweep
-from mucosa.libs.hca.anatomy import SUBMUCOSA
+from mucosa.libs.hca.adequacy import measure_adequacy
 from mucosa.libs.hca.findings import Funnel, Survey
 from mucosa.libs.hca.pictures import layer_map, layer_overlay
 from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
-from mucosa.libs.slides.raster import Raster, opened
+from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import sections_of
 from mucosa.libs.slides.tissue import blank_message
-
-THINNEST_SUBMUCOSA_UM = 160
 
 
 def survey(
@@ -25,9 +22,7 @@ def survey(
     grid, tissue = searchable, sweep.tissue
     unsearched, problems = sweep.gaps(searchable)
     searched = grid.values & ~unsearched
-    # Gaps between villi and the rim of the tissue pass for loose stroma; they are thin.
-    thick = opened(layers.mask(SUBMUCOSA), THINNEST_SUBMUCOSA_UM / 2 / grid.mpp)
-    submucosa = np.bincount(tissue.sections.values[thick & searched])
+    adequacy = measure_adequacy(layers, tissue.sections, searched)
     slide_px = math.prod(tissue.slide_size)
     blank = not tissue.area_mm2 and not sweep.damage
 
@@ -44,7 +39,9 @@ def survey(
         origin=sweep.origin,
         searched_mm2={name: grid.mm2(searched & layers.mask(name)) for name in layers.names},
         unsearched_mm2=grid.mm2(unsearched),
-        submucosa_mm2=int(submucosa.max(initial=0)) * grid.pixel_mm2,
+        submucosa_mm2=max(adequacy.submucosa_mm2, default=0.0),
+        submucosa_mm2_by_section=adequacy.submucosa_mm2,
+        squamous_mm2=adequacy.squamous_mm2,
         funnel=Funnel(
             positions=slide_px,
             in_tissue=positions(tissue.area_mm2),
@@ -58,5 +55,6 @@ def survey(
         preview_mpp=grid.mpp * grid.box.width / tissue.preview.shape[1],
         layer_map=jpeg(layer_map(tissue.preview, layers, grid.values, unsearched)),
         layer_overlay=layer_overlay(layers, unsearched),
+        layers=grid.like(layers.likeliest + 1).png(),
         ruled_out=grid.like(layers.tissue.values & ~grid.values).png(),
     )

@@ -25,8 +25,11 @@ class SpecimenRank(BaseModel, frozen=True):
     # Counted from 1; None where no labelled cell was found, or shown.
     first_true_rank: int | None
     first_true_set: int | None
+    cells_in_first_36: int
     shown_from_mucosa: int
     cells_ruled_out: int
+    # The share of the tissue with a labelled layer that the map has right.
+    layer_accuracy: float | None
     top3_score: float | None
 
 
@@ -122,14 +125,17 @@ def specimen_ranks(
         true = ranked[ranked["true"] & (ranked["labelled_as"] == cell_type if cell_type else True)]
         shown = true["image"][true["image"] > 0]
         classes = np.concatenate([each.slide.cell_classes for each in group])
+        right, labelled = np.sum([each.layer_pixels for each in group], axis=0)
         yield SpecimenRank(
             case=specimen.case,
             specimen=specimen.name,
             cells=int(np.sum(classes == cell_type)) if cell_type else len(classes),
             first_true_rank=true.index[0] + 1 if len(true) else None,
             first_true_set=-(-shown.min() // SET_SIZE) if len(shown) else None,
+            cells_in_first_36=int((true.index < SETS * SET_SIZE).sum()),
             shown_from_mucosa=ranked["in_mucosa"][ranked["image"] > 0].sum(),
             cells_ruled_out=sum(each.cells_ruled_out for each in group),
+            layer_accuracy=right / labelled if labelled else None,
             top3_score=ranked["score"][:3].mean() if len(ranked) else None,
         )
 

@@ -1,4 +1,4 @@
-"""A specimen's files: its image sets, and its candidates for QuPath and ASAP."""
+"""A specimen's files: its image sets, and its candidates and layers for QuPath and ASAP."""
 
 import functools
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ from mucosa.libs.slides import SlideFile
 
 # Besides those in the sets and those above the threshold, a viewer gets this many per slide.
 BEST_FOR_VIEWERS = 100
+SMALLEST_OUTLINE_MM2 = 0.003
 
 
 def image_name(image: int) -> str:
@@ -46,16 +47,25 @@ def worth_viewing(ranked: pd.DataFrame, likely: float) -> pd.DataFrame:
 def write_for_viewers(
     folder: Location, slide: str, survey: Survey, candidates: pd.DataFrame
 ) -> None:
-    """Nothing is written for a slide without candidates: an empty file would read as a negative."""
+    """Every class ends in "candidate", so that nothing is trained on before someone checks it.
+
+    A slide with problems and no candidate gets no file, since that would read as a negative.
+    """
+    if survey.problems and candidates.empty:
+        return
     shapes = [
         Shape(
-            # Its own class, so that a candidate nobody has checked is never trained on as a cell.
             label=f"{row['type']} candidate",
             geometry=shapely.Point(round(row["x"], 1), round(row["y"], 1)),
             name=f"#{row['rank']} ({row['score']:.2f})",
             score=round(row["score"], 4),
         )
         for row in candidates.to_dict("records")
+    ]
+    shapes += [
+        Shape(f"{name} candidate", shapely.transform(outline, lambda xy: (xy / survey.mpp).round()))
+        for name, mask in survey.layer_masks().items()
+        for outline in mask.outlines(SMALLEST_OUTLINE_MM2)
     ]
     if shapes:
         write_whole(folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin))

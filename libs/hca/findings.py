@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.files import Location
+from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import Section
+from mucosa.libs.slides.tissue import MASK_MPP
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
 
@@ -41,6 +43,8 @@ class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     searched_mm2: dict[str, float] = {}  # by layer
     unsearched_mm2: float = 0.0  # unreadable or blurred
     submucosa_mm2: float = 0.0  # of the best single section
+    submucosa_mm2_by_section: list[float] = []
+    squamous_mm2: float = 0.0
     funnel: Funnel = Funnel()
     sections: list[Section] = []
     preview: bytes = b""  # JPEG
@@ -48,7 +52,15 @@ class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     layer_map: bytes = b""  # JPEG
     # PNG, on the tissue mask's grid.
     layer_overlay: bytes = b""
+    layers: bytes = b""  # 0 on glass, and from 1 in the order of `searched_mm2`
     ruled_out: bytes = b""
+
+    def layer_masks(self) -> dict[str, Raster]:
+        """Returns where each layer is the likeliest. A slide that failed has none."""
+        if not self.layers:
+            return {}
+        grid = Raster.from_png(self.layers, MASK_MPP)
+        return {name: grid.like(grid.values == n) for n, name in enumerate(self.searched_mm2, 1)}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from mucosa.libs.bundle import STARTER, Bundle
 from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.files import Location, digest, file_name_for, locate
-from mucosa.libs.hca.anatomy import IMMATURE
+from mucosa.libs.hca.anatomy import IMMATURE, OTHER, SQUAMOUS
 from mucosa.libs.hca.card import Card
 from mucosa.libs.nets.spec import NetSpec
 
@@ -22,9 +22,11 @@ class Model(Bundle[Card, NetSpec]):
 
     @property
     def cautions(self) -> list[str]:
-        cautions = list(self.card.trained_on.notes)
+        cautions, layers = list(self.card.trained_on.notes), self.specs[SEGMENTER].classes
         if IMMATURE not in self.specs[PROPOSER].classes:
             cautions.append("This model has seen no immature ganglion cell, and may miss them.")
+        if unknown := [each for each in (SQUAMOUS, OTHER) if each not in layers]:
+            cautions.append(f"Its map knows no {' or '.join(unknown).lower()}, so check the site.")
         if not self.card.trained_on.infants:
             cautions.append("No patient that it was trained on is known to be an infant.")
         if not self.card.context.calibrated:

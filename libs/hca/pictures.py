@@ -8,7 +8,15 @@ from PIL import Image
 
 from mucosa.libs.arrays import Mask, Rgb
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.hca.anatomy import MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.hca.anatomy import (
+    MUCOSA,
+    MUSCULARIS,
+    MUSCULARIS_MUCOSAE,
+    OTHER,
+    SEROSA,
+    SQUAMOUS,
+    SUBMUCOSA,
+)
 from mucosa.libs.reports.pictures import fit_within, tint
 from mucosa.libs.slides import Box, Slide
 
@@ -21,6 +29,9 @@ LAYER_COLOURS = {
     SUBMUCOSA: (0, 158, 115),
     MUSCULARIS: (0, 114, 178),
     SEROSA: (240, 228, 66),
+    MUSCULARIS_MUCOSAE: (204, 121, 167),
+    SQUAMOUS: (86, 180, 233),
+    OTHER: (120, 120, 120),
 }
 UNSEARCHED_COLOUR = (255, 0, 0)
 

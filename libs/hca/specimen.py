@@ -34,6 +34,9 @@ class SpecimenResult(BaseModel, frozen=True):
     searched_mm2_by_layer: dict[str, float]
     unsearched_mm2: float
     submucosa_mm2: float
+    # None in the results of a release that did not count them.
+    sections: int | None = None
+    adequate_sections: int | None = None
     likely_by_type: dict[str, int]
     sets: int
     funnel: Funnel
@@ -74,6 +77,8 @@ def judge(
 ) -> SpecimenResult:
     reasons = [problem for survey in surveys for problem in survey.problems]
     submucosa_mm2 = max((survey.submucosa_mm2 for survey in surveys), default=0.0)
+    sections_mm2 = [mm2 for survey in surveys for mm2 in survey.submucosa_mm2_by_section]
+    squamous_mm2 = sum(survey.squamous_mm2 for survey in surveys)
     by_layer: Counter[str] = Counter()
     for survey in surveys:
         by_layer.update(survey.searched_mm2)
@@ -85,11 +90,16 @@ def judge(
     elif submucosa_mm2 < min_submucosa_mm2 or not by_layer.total():
         status = Status.INADEQUATE
         reasons = [
-            f"its best section shows {submucosa_mm2:.2f} mm² of submucosa, "
+            f"its best section shows {submucosa_mm2:.2f} mm² of submucosa under mucosa, "
             f"and {min_submucosa_mm2:g} mm² are needed"
         ]
     else:
-        status = Status.OK
+        status = Status.INADEQUATE if squamous_mm2 else Status.OK
+    if squamous_mm2:
+        reasons.append(
+            f"it shows {squamous_mm2:.2f} mm² of squamous epithelium, so it may be too low: "
+            "near the dentate line, few ganglion cells are normal"
+        )
     scores, nothing = ranked["score"], 0.0 if status == Status.OK else None
     return SpecimenResult(
         case=specimen.case,
@@ -102,6 +112,8 @@ def judge(
         searched_mm2_by_layer={name: round(mm2, 3) for name, mm2 in by_layer.items()},
         unsearched_mm2=round(sum(survey.unsearched_mm2 for survey in surveys), 3),
         submucosa_mm2=round(submucosa_mm2, 3),
+        sections=len(sections_mm2),
+        adequate_sections=sum(mm2 >= min_submucosa_mm2 for mm2 in sections_mm2),
         likely_by_type=Counter(ranked["type"][scores >= likely]),
         sets=-(-int(np.count_nonzero(ranked["image"])) // SET_SIZE),
         funnel=sum((survey.funnel for survey in surveys), Funnel()),

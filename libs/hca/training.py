@@ -3,18 +3,25 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 
-from mucosa.libs.arrays import Points
 from mucosa.libs.bundle import write_bundle
 from mucosa.libs.cells.holdout import hold_out
 from mucosa.libs.cells.int8 import int8_copy
 from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
-from mucosa.libs.cells.point_lesson import PointLesson, best_decoys
+from mucosa.libs.cells.point_lesson import PointLesson
 from mucosa.libs.cells.sweep import SEGMENTER
 from mucosa.libs.files import Location
-from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
+from mucosa.libs.hca.anatomy import (
+    BOWEL,
+    CELL_RADIUS_UM,
+    MAIN_LAYERS,
+    MUCOSA,
+    MUSCULARIS_MUCOSAE,
+    SUBMUCOSA,
+)
 from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
 from mucosa.libs.hca.card import Card, TrainedOn
 from mucosa.libs.hca.findings import Findings
@@ -23,13 +30,15 @@ from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.verdicts import check
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.lesson import Fit
+from mucosa.libs.nets.schedule import Schedule
 from mucosa.libs.nets.spec import StoredNet
 from mucosa.libs.nets.start import starting_net
 
 # Searches slides with the bundle in a folder.
 Search = Callable[[Sequence[LabelledSlide], Location, SearchSettings], list[Findings]]
 
-VERIFIER_DECOYS_PER_TARGET = 10
+# The verifier trains on the proposal net's worst false alarms in a sample of the tissue.
+PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET = 8000, 20
 # Larger than a group of cells, so that few groups are parted.
 SPARED_SQUARE_UM = 400
 
@@ -56,36 +65,23 @@ def train_model(
     # Every net is made first, so that missing weights stop the run at once.
     proposer = starting_net(settings.proposer, targets, 4, inherited.get(PROPOSER))
     verifier = starting_net(settings.verifier, proposer.spec.classes, 8, inherited.get(VERIFIER))
-    lessons: dict[str, PointLesson | LayerLesson] = {
-        PROPOSER: PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
-    }
+    proposing = PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
+    lessons: dict[str, PointLesson | LayerLesson] = {PROPOSER: proposing}
     nets: dict[str, StoredNet] = {}
-    notes = []
-    # A segmenter that was never shown a layer would call it something else, and might drop it.
-    if missing := [
-        name for name in BOWEL.layers if not any(name in each.layers for each in slides)
-    ]:
-        donor = earlier or load_model()
-        nets[SEGMENTER] = donor.stored_nets()[SEGMENTER]
-        owner = "earlier" if earlier else "starter"
-        notes.append(
-            f"The annotations mark no {', '.join(missing)}, so the {owner} model's layer "
-            f"segmenter was kept. That was trained on {donor.card.trained_on.description}."
-        )
+    segmenting, notes = _plan_segmenter(slides, settings.segmenter, earlier)
+    if isinstance(segmenting, LayerLesson):
+        lessons[SEGMENTER] = segmenting
     else:
-        segmenter = starting_net(settings.segmenter, BOWEL.layers, 8, inherited.get(SEGMENTER))
-        lessons[SEGMENTER] = LayerLesson(segmenter, settings.segmenter, training)
+        nets[SEGMENTER] = segmenting
     card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, earlier))
 
     fit(lessons)
     nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
 
-    write_bundle(scratch / "proposing", card, nets)
-    proposals = search(slides, scratch / "proposing", SearchSettings(without=("layers", "context")))
-    decoys = best_decoys(
-        training, list(map(_scored_points, proposals)), CELL_RADIUS_UM, VERIFIER_DECOYS_PER_TARGET
+    proposals = proposing.false_alarms(
+        PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET * cells.total(), np.random.default_rng(settings.seed)
     )
-    verifying = PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, decoys)
+    verifying = PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, proposals)
     fit({VERIFIER: verifying})
     nets[VERIFIER] = store(verifier, verifier.spec)
     nets |= int8_copy(VERIFIER, nets[VERIFIER], verifying)
@@ -96,9 +92,35 @@ def train_model(
     return card.model_copy(update={"context": context}), nets
 
 
-def _scored_points(findings: Findings) -> Points:
-    mpp = findings.survey.mpp
-    return findings.candidates[["x", "y", "score"]].mul([mpp, mpp, 1]).to_numpy()
+def _plan_segmenter(
+    slides: Sequence[LabelledSlide], schedule: Schedule, earlier: Model | None
+) -> tuple[LayerLesson | StoredNet, list[str]]:
+    """Returns the segmenter's lesson, or a segmenter to keep, and what reports must say of it."""
+    annotated = tuple(name for name in BOWEL.layers if any(name in each.layers for each in slides))
+    # Whoever does not outline the muscularis mucosae leaves it inside the layers beside it.
+    includes = dict.fromkeys(
+        () if MUSCULARIS_MUCOSAE in annotated else (MUCOSA, SUBMUCOSA), MUSCULARIS_MUCOSAE
+    )
+    if not earlier and set(MAIN_LAYERS) <= set(annotated):
+        return LayerLesson(starting_net(schedule, annotated, 8, None), schedule, slides), []
+
+    # A new net would take a layer that it was never shown for another, and might drop it.
+    donor = earlier or load_model()
+    stored, owner = donor.stored_nets()[SEGMENTER], "earlier" if earlier else "starter"
+    origin = f"That was trained on {donor.card.trained_on.description}."
+    if not annotated:
+        return stored, [
+            f"The annotations mark no layer, so the {owner} model's layer segmenter was kept. "
+            + origin
+        ]
+    net = starting_net(schedule, annotated, 8, stored)
+    missing = [name for name in net.spec.classes if name not in annotated]
+    lesson = LayerLesson(net, schedule, slides, includes=includes, keep_unlabelled=bool(missing))
+    note = (
+        f"The annotations mark no {', '.join(missing)}; what the layer segmenter knows of that "
+        f"comes from the {owner} model's. {origin}"
+    )
+    return lesson, [note] * bool(missing)
 
 
 def _trained_on(

@@ -7,8 +7,8 @@ import pandas as pd
 
 from mucosa.libs.arrays import Array
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances
-from mucosa.libs.hca.anatomy import CELL_RADIUS_UM, MUCOSA
-from mucosa.libs.hca.findings import Findings
+from mucosa.libs.hca.anatomy import CELL_RADIUS_UM, MUCOSA, MUSCULARIS_MUCOSAE, SUBMUCOSA
+from mucosa.libs.hca.findings import Findings, Survey
 from mucosa.libs.metrics import match
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import MASK_MPP
@@ -26,6 +26,8 @@ class Verdicts:
     # The score of each labelled cell, or `MISSED`.
     cell_scores: Array
     cells_ruled_out: int
+    # Of the tissue mask's pixels that have a labelled layer: those that the map has right, and all.
+    layer_pixels: tuple[int, int]
     # Negatives are windows of marked tissue away from any labelled point.
     windows: int
     alarmed_window_scores: Array
@@ -71,7 +73,20 @@ def check(slide: LabelledSlide, findings: Findings) -> Verdicts:
         ),
         cell_scores=cell_scores,
         cells_ruled_out=int(Raster.from_png(png, MASK_MPP).at(slide.cells).sum()) if png else 0,
+        layer_pixels=_layer_pixels(slide, findings.survey),
         windows=len(negatives),
         alarmed_window_scores=negatives[negatives > MISSED],
         area_mm2=len(centres) * (WINDOW_UM / 1000) ** 2,
     )
+
+
+def _layer_pixels(slide: LabelledSlide, survey: Survey) -> tuple[int, int]:
+    """Unless the muscularis mucosae is outlined, it is right wherever the layers beside it are."""
+    masks, right, total = survey.layer_masks(), 0, 0
+    for name, area in slide.layers.items():
+        points = slide.tissue_points(area)
+        lumped = name in (MUCOSA, SUBMUCOSA) and MUSCULARIS_MUCOSAE not in slide.layers
+        accepted = {name, MUSCULARIS_MUCOSAE} if lumped else {name}
+        right += sum(int(masks[each].at(points).sum()) for each in accepted & set(masks))
+        total += len(points)
+    return right, total

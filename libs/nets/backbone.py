@@ -13,6 +13,10 @@ def require_backbone(name: str) -> None:
         raise InputError(f"timm has no backbone named '{name}'")
 
 
+def is_transformer(name: str) -> bool:
+    return timm.models.is_model_in_modules(name, ["vision_transformer"])
+
+
 def create_backbone(name: str, weights: str, **options: Any) -> Any:
     """`weights` are `pretrained`, `none` or the path of a file."""
     require_backbone(name)

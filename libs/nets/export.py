@@ -11,33 +11,39 @@ import safetensors.torch
 import torch
 from onnxscript import optimizer
 
+from mucosa.libs.nets.int8_linear import with_int8_linears
 from mucosa.libs.nets.run_torch import untrained
-from mucosa.libs.nets.spec import ALIGN_PX, NetSpec, PictureSpec, Spec, StoredNet
+from mucosa.libs.nets.spec import ALIGN_PX, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
 
 
 def store(net: torch.nn.Module, spec: Spec) -> StoredNet[Spec]:
-    """Kernels are kept in half precision, which halves a bundle; the statistics are not."""
+    """Convolutions are kept in half precision, and a transformer's linear layers in 8 bits."""
     state = {
         name: (tensor.half() if tensor.ndim == 4 else tensor).contiguous()
-        for name, tensor in net.cpu().state_dict().items()
+        for name, tensor in with_int8_linears(net.cpu()).state_dict().items()
     }
     return StoredNet(spec, safetensors.torch.save(state), _graph(spec))
 
 
 @functools.cache
 def _graph(spec: NetSpec | PictureSpec) -> bytes:
-    net = untrained(spec).eval()
+    net = with_int8_linears(untrained(spec)).eval()
     weight_names = set(net.state_dict())
-    is_dense = isinstance(spec, NetSpec)
-    size = (4 * ALIGN_PX, 6 * ALIGN_PX) if isinstance(spec, NetSpec) else (spec.side_px,) * 2
-    example = torch.zeros(2, *size, 3, dtype=torch.uint8)
+    match spec:
+        case TransformerSpec():
+            shape, free_axes = (2, spec.window_px, spec.window_px), 1
+        case NetSpec():
+            shape, free_axes = (2, 4 * ALIGN_PX, 6 * ALIGN_PX), 3
+        case PictureSpec():
+            shape, free_axes = (2, spec.side_px, spec.side_px), 1
+    example = torch.zeros(*shape, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
             net,
             (example,),
             input_names=["pixels"],
-            dynamic_shapes=[dict.fromkeys(range(3 if is_dense else 1), torch.export.Dim.DYNAMIC)],
+            dynamic_shapes=[dict.fromkeys(range(free_axes), torch.export.Dim.DYNAMIC)],
             # That would merge weights under new names. ONNX Runtime merges them when it loads.
             optimize=False,
         )

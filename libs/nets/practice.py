@@ -1,6 +1,7 @@
 """Trains a net, a round at a time. The Ray Train loop adds workers and checkpoints to this."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -8,12 +9,17 @@ from torch import nn
 
 from mucosa.libs.nets.lesson import Feed, Lesson, Round
 from mucosa.libs.nets.schedule import Pace
+from mucosa.libs.nets.transformer import TransformerNet
 
 WARM_UP_SHARE = 0.05
 
 
 def make_optimizer(lesson: Lesson) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(lesson.net.parameters(), weight_decay=0.05, fused=True)
+    net, by_rate = lesson.net, defaultdict(list)
+    for name, parameter in net.named_parameters():
+        by_rate[net.rate_of(name) if isinstance(net, TransformerNet) else 1.0].append(parameter)
+    groups = [{"params": parameters, "share": rate} for rate, parameters in by_rate.items()]
+    return torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
 
 
 def start_round(pace: Pace, index: int, seed: tuple[int, ...], workers: int, feed: Feed) -> Round:
@@ -32,7 +38,8 @@ def practise(
     for step, loss in enumerate(lesson.losses(forward, turn), _steps_before(pace, turn.index)):
         done = min(1.0, (step + 0.5) / pace.steps)
         rate = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
-        optimizer.param_groups[0]["lr"] = pace.learning_rate * rate
+        for group in optimizer.param_groups:
+            group["lr"] = pace.learning_rate * rate * group["share"]
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(forward.parameters(), 5.0)

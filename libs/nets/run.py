@@ -7,7 +7,7 @@ import onnxruntime
 import safetensors.numpy
 
 from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.nets.spec import Net, Spec, StoredNet, batch_px
+from mucosa.libs.nets.spec import Net, Spec, StoredNet, TransformerSpec, batch_px
 
 onnxruntime.disable_telemetry_events()
 
@@ -21,17 +21,21 @@ class OnnxNet(Generic[Spec]):
         self._input = self._session.get_inputs()[0].name
 
     def __call__(self, pixels: Rgb) -> Array:
-        logits: Array = self._session.run(None, {self._input: pixels})[0]
-        return logits
+        # A transformer's graph quantizes its input as a whole, so a picture's scores would depend
+        # on the others in its batch.
+        batches = pixels[:, np.newaxis] if isinstance(self.spec, TransformerSpec) else [pixels]
+        return np.concatenate([self._session.run(None, {self._input: each})[0] for each in batches])
 
 
 def open_session(
     stored: StoredNet[Spec], options: onnxruntime.SessionOptions
 ) -> onnxruntime.InferenceSession:
     kept = {
-        name: onnxruntime.OrtValue.ortvalue_from_numpy(array.astype(np.float32))
+        name: onnxruntime.OrtValue.ortvalue_from_numpy(
+            array.astype(np.float32) if array.dtype == np.float16 else array
+        )
         for name, array in safetensors.numpy.load(stored.weights).items()
-        if array.dtype.kind == "f"
+        if array.dtype != np.int64  # the graph has no use for a batch norm's count of steps
     }
     options.add_external_initializers(list(kept), list(kept.values()))
     # Regions run side by side, which scales better than threads inside one.

@@ -8,17 +8,27 @@ from torch import nn
 
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.nets.dense import DenseNet
+from mucosa.libs.nets.int8_linear import dequantized
 from mucosa.libs.nets.picture import PictureNet
-from mucosa.libs.nets.spec import NetSpec, PictureSpec, Spec, StoredNet, batch_px
+from mucosa.libs.nets.spec import NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec, batch_px
+from mucosa.libs.nets.transformer import TransformerNet
+
+MapNet = DenseNet | TransformerNet
+
+
+def map_net(spec: NetSpec, weights: str = "none") -> MapNet:
+    if isinstance(spec, TransformerSpec):
+        return TransformerNet(spec, weights)
+    return DenseNet(spec, weights)
 
 
 def untrained(spec: NetSpec | PictureSpec) -> nn.Module:
-    return DenseNet(spec) if isinstance(spec, NetSpec) else PictureNet(spec)
+    return map_net(spec) if isinstance(spec, NetSpec) else PictureNet(spec)
 
 
 def restore(stored: StoredNet[Spec]) -> nn.Module:
     net = untrained(stored.spec)
-    net.load_state_dict(safetensors.torch.load(stored.weights))
+    net.load_state_dict(dequantized(safetensors.torch.load(stored.weights)))
     return net
 
 

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 SMALL_BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+TRANSFORMER_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
 class Pace(BaseModel, frozen=True, extra="forbid"):
@@ -13,11 +14,17 @@ class Pace(BaseModel, frozen=True, extra="forbid"):
 
 
 class Schedule(Pace, frozen=True):
-    backbone: str = Field(description="a convolutional timm model")
+    backbone: str = Field(description="a convolutional timm model, or one of its plain ViTs")
+    blocks: int = Field(6, ge=1, description="how many of a ViT's blocks are kept")
     weights: str = Field("pretrained", description="pretrained (a download), none, or a local file")
     mpp: float = Field(gt=0, description="µm per pixel that the net sees")
-    crop_px: int = Field(128, ge=64, multiple_of=16, description="side of a crop")
+    crop_px: int = Field(
+        128, ge=64, multiple_of=16, description="side of a crop, and of a ViT's window"
+    )
     dulled_share: float = Field(0, ge=0, le=1, description="crops shown as if poorly stained")
+    shrunken_share: float = Field(
+        0, ge=0, le=1, description="crops whose cell is shown smaller and darker"
+    )
 
 
 class Training(BaseModel, frozen=True, extra="forbid"):

@@ -21,11 +21,19 @@ class NetSpec(BaseModel, frozen=True, extra="forbid"):
     classes: tuple[str, ...]
     mpp: float
     stride_px: int
-    preprocessing: Literal["local contrast"] = "local contrast"
+    preprocessing: Literal["local contrast", "mean and spread in the weights"] = "local contrast"
 
     @property
     def stride_um(self) -> float:
         return self.stride_px * self.mpp
+
+
+class TransformerSpec(NetSpec, frozen=True, extra="forbid"):
+    """A dense net that keeps the first `blocks` of a transformer, and takes one size of picture."""
+
+    blocks: int
+    window_px: int
+    preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
 
 
 class PictureSpec(BaseModel, frozen=True, extra="forbid"):

@@ -1,9 +1,11 @@
 """A coarse map of part of a slide, looked up in microns."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import shapely
 
 from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.slides.geometry import Box
@@ -61,6 +63,24 @@ class Raster:
         """The centre of every pixel, in microns: (height, width, 2)."""
         columns, rows = np.meshgrid(np.arange(self.box.width), np.arange(self.box.height))
         return (np.stack([columns + self.x, rows + self.y], axis=-1) + 0.5) * self.mpp
+
+    def outlines(self, smallest_mm2: float) -> list[shapely.Polygon]:
+        """Traces a mask, in microns. Pieces and holes under `smallest_mm2` are left out."""
+        contours, tree = cv2.findContours(
+            self.values.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
+        )
+        rings = {
+            index: (contour[:, 0] + (self.x + 0.5, self.y + 0.5)) * self.mpp
+            for index, contour in enumerate(contours)
+            if cv2.contourArea(contour) * self.pixel_mm2 > smallest_mm2
+        }
+        holes = defaultdict(list)
+        for index, ring in rings.items():
+            holes[tree[0, index, 3]].append(ring)
+        pieces = (shapely.Polygon(rings[n], holes[n]) for n in rings if tree[0, n, 3] < 0)
+        # A contour runs through the middle of the outermost pixels.
+        grown = (each.simplify(0.75 * self.mpp).buffer(self.mpp / 2, 1) for each in pieces)
+        return list(shapely.get_parts(list(grown)))
 
     def at(self, points_um: Points) -> Array:
         """Points beyond the map take the value at its edge."""

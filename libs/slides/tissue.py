@@ -21,6 +21,8 @@ GLASS, INK, THREAD, STAIN = range(4)
 # Optical densities. The first two are of green beyond that of red and blue.
 FAINTEST_STAIN, FAINTEST_THREAD, PALEST_INK = 0.02, 0.006, 0.4
 BLACKEST_INK = 12  # a pixel value
+# Flare leaves glass at least this share of its brightness, and under this much detail in green.
+DARKEST_HALO, FAINTEST_DETAIL = 0.92, 4
 WIDEST_STROKE_UM = 800
 FAT_CELL_RADIUS_UM = 64
 SMALLEST_PIECE_UM2 = 4_000
@@ -53,9 +55,10 @@ def find_tissue(slide: Slide) -> Tissue:
     overview, damage = slide.salvage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
     preview, glass, kinds = _look_over(overview, slide.name)
     kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
-    mask = _solid(kinds)
-    _, sections = cv2.connectedComponents(mask.view(np.uint8))
-    green = cv2.resize(cv2.extractChannel(overview, 1), bounds[2:], interpolation=cv2.INTER_AREA)
+    green = cv2.extractChannel(overview, 1)
+    sections = _number(_solid(kinds, _bare(green, glass[1])))
+    mask = sections > 0
+    green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
     shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
     grid = Raster(sections, MASK_MPP)
     return Tissue(grid, grid.like(shade), preview, damage, (slide.width, slide.height))
@@ -137,7 +140,7 @@ def _classify(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
     return kinds
 
 
-def _solid(kinds: Array) -> Mask:
+def _solid(kinds: Array, bare: Mask) -> Mask:
     pixel_um2 = MASK_MPP**2
     stained = without_specks(kinds == STAIN, 3)
     if not stained.any():
@@ -151,7 +154,34 @@ def _solid(kinds: Array) -> Mask:
     # The blurred rim of a pen stroke can look pink.
     seeds = without_specks(stained & ~dilate(without_specks(kinds == INK, 50), 2), 3)
     joined = np.isin(pieces, np.unique(pieces[seeds]))
-    joined = without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
     if not joined.any():
         return joined
-    return dilate(~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2), 1)
+    joined = _without_halo(~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2), bare)
+    return without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
+
+
+def _bare(green: Array, glass: float) -> Mask:
+    """Marks the mask's pixels that are nearly as bright as glass and hold no detail at all."""
+    detail = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((5, 5), np.uint8))
+    marked = (detail >= FAINTEST_DETAIL) | (green < DARKEST_HALO * glass)
+    bare: Mask = ~(marked[::2, ::2] | marked[1::2, ::2] | marked[::2, 1::2] | marked[1::2, 1::2])
+    return bare
+
+
+def _without_halo(mask: Mask, bare: Mask) -> Mask:
+    """Removes the bare glass that is open to the outside, and so spares the inside of fat.
+
+    A scanner's flare tints the glass around tissue, which would pass for loose stroma and join
+    fragments that lie side by side.
+    """
+    _, spaces = cv2.connectedComponents((bare | ~mask).view(np.uint8), connectivity=4)
+    is_open = np.zeros(spaces.max() + 1, bool)
+    is_open[spaces[~mask]] = True
+    return mask & ~is_open[spaces]
+
+
+def _number(mask: Mask) -> Array:
+    """Gives each piece its own number, and then a rim of one pixel, which joins no two of them."""
+    _, pieces = cv2.connectedComponents(mask.view(np.uint8))
+    widened = cv2.dilate(pieces.astype(np.float32), disc(1)).astype(np.int32)
+    return np.where(mask, pieces, widened)

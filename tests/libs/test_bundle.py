@@ -22,7 +22,7 @@ def edit_card(bundle, **changes):
 
 
 def test_the_starter_is_small_and_says_what_it_is():
-    assert sum(file.stat().st_size for file in STARTER.iterdir()) < 15e6
+    assert sum(file.stat().st_size for file in STARTER.parents[1].glob("*/starter/*")) < 50e6
     model = load_model()
     assert "model-labelled" in model.card.trained_on.description
     assert any("immature" in caution for caution in model.cautions)
@@ -43,7 +43,7 @@ def test_damaged_weights_are_refused(bundle):
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
-    [({"format_version": 2}, "later release"), ({"task": "eos"}, "not this command's model")],
+    [({"format_version": 3}, "later release"), ({"task": "eos"}, "not this command's model")],
 )
 def test_other_bundles_are_refused(bundle, changes, cause):
     edit_card(bundle, **changes)

@@ -8,11 +8,12 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from filelock import FileLock
 
 from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances, read_labels
-from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.hca.anatomy import BOWEL, MAIN_LAYERS
 from mucosa.libs.hca.exports import draw_candidates
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides.discovery import slides_in
@@ -50,6 +51,17 @@ def test_the_files_of_a_search(demo):
         first = read_annotations(path)[0].geometry.centroid
         assert (first.x, first.y) == pytest.approx((best.x, best.y), abs=0.06)
     assert list(slides_in(out)) == []
+    assert cases[["sections", "adequate_sections"]].to_numpy().tolist() == [[1, 1]] * len(cases)
+
+
+@pytest.mark.parametrize("suffix", ["geojson", "xml"])
+def test_viewers_get_the_layer_map(demo, cohort, suffix):
+    exported = read_annotations(next(demo.glob(f"hca-search/viewers/few-cells*.{suffix}")))
+    assert all(each.label.endswith(" candidate") for each in exported)
+    drawn = {each.label: each.geometry for each in read_annotations(cohort / "few-cells.geojson")}
+    for name in MAIN_LAYERS:
+        mapped = shapely.union_all([e.geometry for e in exported if e.label == f"{name} candidate"])
+        assert (mapped & drawn[name]).area > 0.7 * (mapped | drawn[name]).area
 
 
 def test_ray_and_threads_give_the_same_result(search, demo, cohort, tmp_path):

@@ -43,6 +43,17 @@ def test_status(surveys, status):
     assert bool(result.reasons) == (result.top3_score is None) == (status != "ok")
 
 
+def test_squamous_epithelium_means_that_a_biopsy_may_be_too_low():
+    result = result_of([GOOD, GOOD.model_copy(update={"squamous_mm2": 0.3})])
+    assert result.status == "inadequate"
+    assert "may be too low" in result.reasons[0]
+
+
+def test_adequate_sections_are_counted_over_all_slides():
+    slides = [GOOD.model_copy(update={"submucosa_mm2_by_section": [3, 2, 1.9]})] * 2
+    assert (result_of(slides).adequate_sections, result_of(slides).sections) == (4, 6)
+
+
 def test_the_top_three_come_from_all_slides():
     slides = {
         "a": findings([(0, 0, 0.9), (500, 0, 0.1)]),

@@ -9,7 +9,7 @@ from mucosa.libs.slides.raster import Raster
 def settled(*bands):
     """A wall that the net is sure of, from bands of (layer, thickness in 16 µm rows)."""
     rows = np.concatenate([[BOWEL.layers.index(name)] * thickness for name, thickness in bands])
-    beliefs = np.repeat(255 * np.eye(4, dtype=np.uint8)[rows][:, None], 100, axis=1)
+    beliefs = np.repeat(255 * np.eye(len(BOWEL.layers), dtype=np.uint8)[rows][:, None], 100, axis=1)
     sections = Raster(np.ones(beliefs.shape[:2], np.int32), 16)
     layers = Layers(BOWEL.layers, sections.like(sections.values > 0), beliefs)
     layers = settle_loose_tissue(layers, sections)

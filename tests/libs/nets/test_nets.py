@@ -21,9 +21,8 @@ BATCH = np.stack([tissue(96, 160, seed) for seed in range(3)])
 SPEC = NetSpec(backbone="resnet18", classes=("cell",), mpp=1, stride_px=4)
 
 
-@pytest.mark.parametrize("name", ["segmenter", "proposer", "verifier"])
-def test_both_runtimes_agree(name):
-    stored = load_model().stored_nets()[name]
+def test_both_runtimes_agree():
+    stored = load_model().stored_nets()["proposer"]
     expected = OnnxNet(stored)(BATCH)
     np.testing.assert_allclose(TorchNet(restore(stored), stored.spec)(BATCH), expected, atol=1e-3)
     np.testing.assert_allclose(

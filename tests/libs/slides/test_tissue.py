@@ -34,6 +34,14 @@ def test_faint_stain_is_kept(tmp_path):
     assert mask_of(tmp_path, on_glass(faint))[200:500, 200:500].all()
 
 
+def test_a_halo_of_flare_is_no_tissue_and_joins_no_fragments(tmp_path):
+    pixels = on_glass((240, 232, 239))
+    pixels[240:460, 240:335] = pixels[240:460, 365:460] = tissue(220, 95)
+    found = find_tissue(open_slide(write_tiff(tmp_path / "a.tif", pixels, MPP)))
+    assert found.sections.values.max() == 2
+    assert 1 <= found.area_mm2 / (2 * 0.88 * 0.38) < 1.2
+
+
 def test_fat_is_kept(tmp_path):
     fat = np.full((300, 300, 3), GLASS, np.uint8)
     fat[::23] = fat[:, ::23] = (235, 205, 225)

@@ -1,0 +1,65 @@
+"""Measures what makes a section fit to be called negative: submucosa that lies under its mucosa."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.cells.layers import Layers
+from mucosa.libs.hca.anatomy import MUCOSA, SQUAMOUS, SUBMUCOSA
+from mucosa.libs.slides.raster import Raster, opened, without_specks
+from mucosa.libs.slides.sections import SMALLEST_SECTION_MM2
+
+# Anything thinner is the rim of the tissue, a gap between villi or an error of the map.
+THINNEST_LAYER_UM = 96
+SMALLEST_MUCOSA_MM2, SMALLEST_SQUAMOUS_MM2 = 0.1, 0.04
+# Submucosa begins this near the mucosa, even behind a slanting cut of the muscularis mucosae.
+WIDEST_GAP_UM = 320
+# A scrap of mucosa does not make a lobe of fat into a biopsy.
+MOST_SUBMUCOSA_PER_MUCOSA = 5
+# The share of a section's lining from which squamous epithelium is no error of the map.
+LEAST_SQUAMOUS_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Adequacy:
+    # One figure for each section that is more than a crumb, largest first.
+    submucosa_mm2: list[float]
+    squamous_mm2: float
+
+
+def measure_adequacy(layers: Layers, sections: Raster, searched: Mask) -> Adequacy:
+    """Only submucosa that was searched counts."""
+    numbers, pixel_mm2 = sections.values, sections.pixel_mm2
+
+    def solid(name: str, smallest_mm2: float = 0) -> Mask:
+        thick = opened(layers.mask(name), THINNEST_LAYER_UM / 2 / sections.mpp)
+        return without_specks(thick, smallest_mm2 / pixel_mm2) & (numbers > 0)
+
+    def mm2_by_section(mask: Mask) -> Array:
+        return np.bincount(numbers[mask], minlength=numbers.max() + 1) * pixel_mm2
+
+    mucosa = solid(MUCOSA, SMALLEST_MUCOSA_MM2)
+    mucosa_mm2 = mm2_by_section(mucosa)
+    submucosa_mm2 = np.minimum(
+        mm2_by_section(_under(mucosa, solid(SUBMUCOSA), sections) & searched),
+        MOST_SUBMUCOSA_PER_MUCOSA * mucosa_mm2,
+    )
+    squamous_mm2 = mm2_by_section(solid(SQUAMOUS, SMALLEST_SQUAMOUS_MM2))
+    is_low = squamous_mm2 >= LEAST_SQUAMOUS_SHARE * (squamous_mm2 + mucosa_mm2)
+    is_section = mm2_by_section(numbers > 0) >= SMALLEST_SECTION_MM2
+    return Adequacy(
+        sorted(submucosa_mm2[is_section].tolist(), reverse=True), float(squamous_mm2[is_low].sum())
+    )
+
+
+def _under(mucosa: Mask, submucosa: Mask, sections: Raster) -> Mask:
+    """Keeps each connected stretch of submucosa that borders on mucosa of its own section."""
+    reach = np.ones((1 + 2 * round(WIDEST_GAP_UM / sections.mpp),) * 2, np.uint8)
+    nearby_section = cv2.dilate((sections.values * mucosa).astype(np.float32), reach)
+    count, stretches = cv2.connectedComponents(submucosa.view(np.uint8))
+    borders = np.zeros(count, bool)
+    borders[stretches[submucosa & (nearby_section == sections.values)]] = True
+    kept: Mask = borders[stretches]
+    return kept
