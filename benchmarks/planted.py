@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.bench import Bench
-from mucosa.libs.arrays import Rgb
 from benchmarks.unseen import PATIENT, model_without_the_patient
+from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUSCULARIS, SUBMUCOSA

@@ -17,6 +17,16 @@ COMMAND = str(Path(sys.executable).with_name("mucosa"))
 GLASS = 243
 
 
+def fit_in_process(lesson, seed=0, feed=None):
+    """Trains without Ray Train, which takes long to start."""
+    from mucosa.libs.nets.practice import make_optimizer, practise, start_round
+
+    optimizer = make_optimizer(lesson)
+    for index in range(lesson.schedule.rounds):
+        turn = start_round(lesson.schedule, index, (seed,), 1, feed)
+        practise(lesson, lesson.net, optimizer, turn)
+
+
 def run_command(*words, **options):
     return subprocess.run([COMMAND, *words], capture_output=True, text=True, **options)
 

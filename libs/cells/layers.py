@@ -15,10 +15,14 @@ from mucosa.libs.parallel import Spread
 from mucosa.libs.slides import Box, Slide
 from mucosa.libs.slides.raster import Raster, dilate
 
-REGION_PX = 128  # of the tissue mask
+# Both are of the tissue mask. The second is three steps of the default segmenter's windows.
+REGION_PX, SEGMENTED_REGION_PX = 128, 156
 CONTEXT_PX = 48  # of the net, read around each region
-# The middle of a transformer's window is kept, and the rest is its context.
-KEPT_SHARE = 0.8
+# A transformer's windows lie this share of their side apart.
+STEP_SHARE = 0.82
+MOST_WEIGHT = 16
+# A patch of a layer is convincing if this share of it has at least this probability.
+CONVINCING_SHARE, CONVINCING_PROBABILITY = 0.4, 0.9
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,19 @@ class Layers:
         chosen: Mask = np.array([*(each in names for each in self.names), False])[self.likeliest]
         return chosen
 
+    def convincing(self, name: str) -> Mask:
+        """Marks the connected patches of a layer of which the net is sure in good part.
+
+        Tissue of a kind that the net has never seen gets some class too, but seldom a sure one.
+        """
+        mask = self.mask(name)
+        patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1][mask]
+        sure = self.belief(name)[mask] >= 255 * CONVINCING_PROBABILITY
+        mask[mask] = (np.bincount(patches, sure) >= CONVINCING_SHARE * np.bincount(patches))[
+            patches
+        ]
+        return mask
+
     def surely(self, names: tuple[str, ...], probability: float, margin_um: float) -> Mask:
         """Tissue in one of these layers, and at least `margin_um` from any that may not be."""
         sure = np.any([self.belief(name) >= 255 * probability for name in names], axis=0)
@@ -57,48 +74,56 @@ class Layers:
         return ruled_out
 
 
-def regions_of(mask: Raster) -> list[Box]:
+def regions_of(mask: Raster, side_px: int = REGION_PX) -> list[Box]:
     """The units of work that a slide's tissue is cut into."""
-    return [box for box in mask.box.split(REGION_PX) if mask.crop(box).values.any()]
+    return [box for box in mask.box.split(side_px) if mask.crop(box).values.any()]
 
 
 def segment(
-    names: tuple[str, ...], tissue: Raster, work: Callable[[Raster], Array], spread: Spread
+    names: tuple[str, ...], tissue: Raster, work: Callable[[Raster], Raster], spread: Spread
 ) -> Layers:
     """`work` is `segment_region`, given its net and slide wherever it runs."""
-    beliefs = np.zeros((*tissue.values.shape, len(names)), np.uint8)
-    regions = regions_of(tissue)
-    for region, found in zip(regions, spread(work, map(tissue.crop, regions)), strict=True):
-        beliefs[region.within(tissue.box)] = found
+    votes = Raster(np.zeros((*tissue.values.shape, len(names)), np.uint16), tissue.mpp)
+    for found in spread(work, map(tissue.crop, regions_of(tissue, SEGMENTED_REGION_PX))):
+        votes.add(found)
+    beliefs, counted = np.zeros(votes.values.shape, np.uint8), votes.values[tissue.values]
+    beliefs[tissue.values] = np.rint(counted * (255 / counted.sum(1, np.float32, keepdims=True)))
     return Layers(names, tissue, beliefs)
 
 
-def segment_region(net: Net, slide: Slide, tissue: Raster) -> Array:
-    spec = net.spec
-    beliefs = np.zeros((*tissue.values.shape, len(spec.classes)), np.uint8)
+def segment_region(net: Net, slide: Slide, tissue: Raster) -> Raster:
+    """Returns weighted beliefs for the region, and for whatever else the net saw around it."""
+    spec, scale = net.spec, tissue.mpp / net.spec.mpp
     windows = _windows(tissue, spec)
+    overhang_px = spec.window_px // 2 if isinstance(spec, TransformerSpec) else 0
+    around = tissue.box.grown(round(overhang_px / scale))
+    votes = Raster(np.zeros((0, 0, len(spec.classes)), np.uint16), tissue.mpp).crop(around)
     # Damage here was met, and listed, when the tissue was found.
-    results = predict(net, slide, list(windows.values()), [])
-    for (part, window), (_, logits) in zip(windows.items(), results, strict=True):
-        corner_um = np.multiply(window[:2], spec.mpp)
-        outputs = (tissue.crop(part).centres() - corner_um) / spec.stride_um - 0.5
-        x, y = cv2.split(outputs.astype(np.float32))
-        for index, belief in enumerate(cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))):
-            smooth = cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            beliefs[(*part.within(tissue.box), index)] = smooth
-    return beliefs
+    for window, (_, logits) in zip(windows, predict(net, slide, windows, []), strict=True):
+        seen = votes.crop(window.scaled(1 / scale))
+        pixels = seen.centres() / spec.mpp - window[:2]
+        x, y = cv2.split((pixels / spec.stride_px - 0.5).astype(np.float32))
+        beliefs = [
+            cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            for belief in cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))
+        ]
+        # Where windows overlap, each counts by how much context it has there.
+        to_edge = np.minimum(pixels, window[2:] - pixels).min(-1, keepdims=True) / scale
+        votes.add(seen.like(np.dstack(beliefs) * to_edge.clip(1, MOST_WEIGHT).astype(np.uint16)))
+    return votes
 
 
-def _windows(tissue: Raster, spec: NetSpec) -> dict[Box, Box]:
-    """Returns the box that the net is shown, in its own pixels, for each part of the mask."""
+def _windows(tissue: Raster, spec: NetSpec) -> list[Box]:
+    """Returns the boxes that the net is shown, in its own pixels."""
     scale = tissue.mpp / spec.mpp
     if not isinstance(spec, TransformerSpec):
-        part = tissue.occupied()
-        return {part: part.scaled(scale).grown(CONTEXT_PX).aligned(ALIGN_PX)}
-    parts = tissue.box.split(max(1, int(spec.window_px * KEPT_SHARE / scale)))
+        return [tissue.occupied().scaled(scale).grown(CONTEXT_PX).aligned(ALIGN_PX)]
+    parts = tissue.box.split(max(1, int(spec.window_px * STEP_SHARE / scale)))
     # Each window is centred on its tissue, which then has the most context on every side.
-    return {
-        part: Box.around(*np.add(part[:2], np.divide(part[2:], 2)) * scale, spec.window_px)
-        for part in (tissue.crop(each).occupied() for each in parts)
-        if part.area
-    }
+    return [
+        Box.around(
+            (box.x + box.right) * scale / 2, (box.y + box.bottom) * scale / 2, spec.window_px
+        )
+        for box in (tissue.crop(each).occupied() for each in parts)
+        if box.area
+    ]

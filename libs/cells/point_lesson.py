@@ -1,5 +1,6 @@
 """Teaches a net to put a peak on each target cell, and none on what resembles one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -19,11 +20,13 @@ from mucosa.libs.nets.schedule import Schedule
 DETECTOR_SHARES = 0.4, 0.3, 0.05, 0.25
 # A verifier is only ever shown proposals, which therefore take the place of background.
 VERIFIER_SHARES = 0.4, 0.27, 0.08, 0.25
-HARD_NEGATIVES_PER_TARGET = 4
+HARD_NEGATIVES_PER_TARGET, HARD_NEGATIVES_PER_WINDOW = 4, 2
 # Mining costs about a fifth of a round. It goes by the number of crops that the round trains on.
 WINDOWS_PER_CROP, RESCORED_PER_CROP = 0.04, 0.4
 FEWEST_WINDOWS = 160
 HARDEST_SHARE = 0.12
+# A layer with a smaller share of the targets holds only strays.
+LEAST_SHARE_OF_TARGETS = 0.1
 
 
 class PointLesson(Lesson):
@@ -44,11 +47,11 @@ class PointLesson(Lesson):
         self._targets = Spots(slides, [slide.cells for slide in slides])
         self._look_alikes = Spots(slides, [slide.look_alikes for slide in slides])
         # Apart, or vast target-free layers would crowd out the tissue that targets lie in.
-        known, beside_targets = (
+        pools = (
             Spots(slides, [slide.tissue_points(slide.known) for slide in slides]),
-            Spots(slides, [slide.tissue_points(slide.marked) for slide in slides]),
+            Spots(slides, _tissue_beside_targets(slides)),
         )
-        self._tissue = [spots for spots in (known, beside_targets) if spots]
+        self._tissue = [spots for spots in pools if spots]
         proposed = Spots(slides, proposals) if proposals else None
         self._background = [proposed] if proposed else self._tissue
         self._hard_negatives = self._background[0]
@@ -74,7 +77,8 @@ class PointLesson(Lesson):
         else:
             cells = sum(len(slide.cells) for slide in self._slides)
             windows = max(FEWEST_WINDOWS, round(WINDOWS_PER_CROP * crops))
-            mined = self.false_alarms(windows, HARD_NEGATIVES_PER_TARGET * cells, rng)
+            count = min(HARD_NEGATIVES_PER_TARGET * cells, HARD_NEGATIVES_PER_WINDOW * windows)
+            mined = self.false_alarms(windows, count, rng)
         self._hard_negatives = Spots(self._slides, mined) or self._background[0]
 
     def draw_crops(self, count: int, rng: np.random.Generator) -> list[Crop]:
@@ -117,6 +121,23 @@ class PointLesson(Lesson):
         known = covers(slide.known, crop.outputs_um) | (_nearest(crop, slide.look_alikes) < radius)
         known &= to_any > 1.5 * radius
         return np.exp(-4.5 * (to_cells / radius) ** 2), known | (to_cells.min(-1) < 0.7 * radius)
+
+
+def _tissue_beside_targets(slides: Sequence[LabelledSlide]) -> list[Points]:
+    """Returns each slide's marked tissue, less the layers that hold hardly any targets."""
+    targets: Counter[str] = Counter()
+    for slide in slides:
+        targets.update(
+            {name: covers(area, slide.cells).sum() for name, area in slide.layers.items()}
+        )
+    points = []
+    for slide in slides:
+        kept = slide.tissue_points(slide.marked)
+        for name, area in slide.layers.items():
+            if targets[name] < LEAST_SHARE_OF_TARGETS * targets.total():
+                kept = kept[~covers(area, kept)]
+        points.append(kept)
+    return points
 
 
 def _nearest(crop: Crop, points: Points) -> Array:

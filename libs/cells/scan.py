@@ -47,13 +47,23 @@ def scan(net: Net, slide: Slide, area: Raster, shade: Raster, floor: float) -> S
 
 
 def _windows(area: Raster, mpp: float) -> list[Box]:
-    windows = []
-    for window in area.box.scaled(area.mpp / mpp).split(WINDOW_PX):
-        needed = area.crop(window.scaled(mpp / area.mpp)).occupied()
-        if needed.area:
-            # In the steps that focus is judged in, which also leaves few sizes to batch.
-            windows.append(needed.scaled(area.mpp / mpp).overlap(window).aligned(square_px(mpp)))
-    return windows
+    """Covers the area. A window is quartered where that spares more than the halos cost."""
+
+    def cost(windows: list[Box]) -> int:
+        return sum(window.grown(HALO_PX).area for window in windows)
+
+    def cover(box: Box, side_px: int) -> list[Box]:
+        windows = []
+        for window in box.split(side_px):
+            needed = area.crop(window.scaled(mpp / area.mpp)).occupied()
+            if needed.area:
+                # In the steps that focus is judged in, which also leaves few sizes to batch.
+                whole = needed.scaled(area.mpp / mpp).overlap(window).aligned(square_px(mpp))
+                quarters = cover(window, side_px // 2) if side_px > 2 * square_px(mpp) else [whole]
+                windows += min([whole], quarters, key=cost)
+        return windows
+
+    return cover(area.box.scaled(area.mpp / mpp), WINDOW_PX)
 
 
 def look_at(net: Net, slide: Slide, points_um: Points) -> tuple[Array, list[Damage]]:

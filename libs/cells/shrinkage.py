@@ -49,8 +49,8 @@ class Shrinkage:
     def apply(self, pixels: Rgb) -> Rgb:
         half = (len(pixels) - 1) / 2
         points = np.dstack(np.meshgrid(*[np.arange(len(pixels)) - half] * 2))
-        source = (self.source_of(points) + half).astype(np.float32)
-        light = cv2.remap(pixels, *cv2.split(source), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        x, y = cv2.split((self.source_of(points) + half).astype(np.float32))
+        light = cv2.remap(pixels, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         condensed = cv2.morphologyEx(light, cv2.MORPH_OPEN, np.ones((self.chromatin_px,) * 2))
         weight = self._weight(points).astype(np.float32) ** 2
         light = light - self.condensation * weight * (light - condensed)

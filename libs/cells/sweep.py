@@ -42,7 +42,7 @@ class Tasks:
         slide.require_cell_detail()
         return find_tissue(slide), slide.mpp, slide.pyramid.origin
 
-    def segment(self, tissue: Raster) -> Array:
+    def segment(self, tissue: Raster) -> Raster:
         return segment_region(self.model.net(SEGMENTER), self.slide, tissue)
 
     def scan(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> Scan:

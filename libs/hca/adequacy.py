@@ -14,6 +14,8 @@ from mucosa.libs.slides.sections import SMALLEST_SECTION_MM2
 # Anything thinner is the rim of the tissue, a gap between villi or an error of the map.
 THINNEST_LAYER_UM = 96
 SMALLEST_MUCOSA_MM2, SMALLEST_SQUAMOUS_MM2 = 0.1, 0.04
+# Where less of a section's mucosa is convincing, it is more likely another organ or a tumour.
+LEAST_CONVINCING_SHARE = 0.4
 # Submucosa begins this near the mucosa, even behind a slanting cut of the muscularis mucosae.
 WIDEST_GAP_UM = 320
 # A scrap of mucosa does not make a lobe of fat into a biopsy.
@@ -33,20 +35,21 @@ def measure_adequacy(layers: Layers, sections: Raster, searched: Mask) -> Adequa
     """Only submucosa that was searched counts."""
     numbers, pixel_mm2 = sections.values, sections.pixel_mm2
 
-    def solid(name: str, smallest_mm2: float = 0) -> Mask:
-        thick = opened(layers.mask(name), THINNEST_LAYER_UM / 2 / sections.mpp)
+    def solid(mask: Mask, smallest_mm2: float = 0) -> Mask:
+        thick = opened(mask, THINNEST_LAYER_UM / 2 / sections.mpp)
         return without_specks(thick, smallest_mm2 / pixel_mm2) & (numbers > 0)
 
     def mm2_by_section(mask: Mask) -> Array:
         return np.bincount(numbers[mask], minlength=numbers.max() + 1) * pixel_mm2
 
-    mucosa = solid(MUCOSA, SMALLEST_MUCOSA_MM2)
+    mucosa = solid(layers.convincing(MUCOSA), SMALLEST_MUCOSA_MM2)
     mucosa_mm2 = mm2_by_section(mucosa)
+    mucosa_mm2[mucosa_mm2 < LEAST_CONVINCING_SHARE * mm2_by_section(layers.mask(MUCOSA))] = 0
     submucosa_mm2 = np.minimum(
-        mm2_by_section(_under(mucosa, solid(SUBMUCOSA), sections) & searched),
+        mm2_by_section(_under(mucosa, solid(layers.mask(SUBMUCOSA)), sections) & searched),
         MOST_SUBMUCOSA_PER_MUCOSA * mucosa_mm2,
     )
-    squamous_mm2 = mm2_by_section(solid(SQUAMOUS, SMALLEST_SQUAMOUS_MM2))
+    squamous_mm2 = mm2_by_section(solid(layers.convincing(SQUAMOUS), SMALLEST_SQUAMOUS_MM2))
     is_low = squamous_mm2 >= LEAST_SQUAMOUS_SHARE * (squamous_mm2 + mucosa_mm2)
     is_section = mm2_by_section(numbers > 0) >= SMALLEST_SECTION_MM2
     return Adequacy(
@@ -58,8 +61,6 @@ def _under(mucosa: Mask, submucosa: Mask, sections: Raster) -> Mask:
     """Keeps each connected stretch of submucosa that borders on mucosa of its own section."""
     reach = np.ones((1 + 2 * round(WIDEST_GAP_UM / sections.mpp),) * 2, np.uint8)
     nearby_section = cv2.dilate((sections.values * mucosa).astype(np.float32), reach)
-    count, stretches = cv2.connectedComponents(submucosa.view(np.uint8))
-    borders = np.zeros(count, bool)
-    borders[stretches[submucosa & (nearby_section == sections.values)]] = True
-    kept: Mask = borders[stretches]
-    return kept
+    stretches: Array = cv2.connectedComponents(submucosa.view(np.uint8))[1]
+    bordering = np.unique(stretches[submucosa & (nearby_section == sections.values)])
+    return np.isin(stretches, bordering)

@@ -52,21 +52,27 @@ def search_slide(
     peaks = sweep.peaks(PROPOSER, searched, thresholds.proposal, SAME_CELL_UM)
 
     opinions = np.full((len(peaks), 2), np.nan)
+
+    def scored() -> pd.DataFrame:
+        candidates = _evidence(peaks, opinions, model, layers, sweep.tissue)
+        candidates[[name for level in without for name in EVIDENCE_OF.get(level, ())]] = 0.0
+        candidates.insert(2, "score", model.card.context.scores(candidates))
+        return candidates
+
     if VERIFIER in model.specs and "verification" not in without:
         verify = functools.partial(_verify, sweep, peaks[:, :2], opinions)
         budget = thresholds.verified_per_mm2 * searched.values.sum() * searched.pixel_mm2
         promising = np.count_nonzero(peaks[:, 2] >= logit(thresholds.verify))
-        verify(np.arange(len(peaks)) < max(FEWEST_VERIFIED, min(promising, budget)))
+        # Ranked with their context, or the crypts beside the submucosa would use up the budget.
+        ranks = scored()["score"].rank(method="first", ascending=False).to_numpy()
+        verify(ranks <= max(FEWEST_VERIFIED, min(promising, budget)))
         if "second_look" not in without:
             confident = np.where(opinions[:, 0] >= logit(thresholds.confident), np.inf, -np.inf)
             near = neighbour_support(peaks[:, :2], confident) > 0
             verify(near & (peaks[:, 2] >= logit(thresholds.second_look)) & np.isnan(opinions[:, 0]))
 
-    candidates = _evidence(peaks, opinions, model, layers, sweep.tissue)
-    candidates[[name for level in without for name in EVIDENCE_OF.get(level, ())]] = 0.0
-    candidates.insert(2, "score", model.card.context.scores(candidates))
+    candidates = scored().sort_values("score", ascending=False, kind="stable", ignore_index=True)
     candidates[["x", "y"]] /= sweep.mpp
-    candidates = candidates.sort_values("score", ascending=False, kind="stable", ignore_index=True)
     return Findings(survey(sweep, layers, searched, candidates, thresholds.likely), candidates)
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from mucosa.libs.nets.schedule import SMALL_BACKBONE, TRANSFORMER_BACKBONE, Schedule, Training
+from mucosa.libs.nets.schedule import TRANSFORMER_BACKBONE, Schedule, Training
 
 Level = Literal["layers", "verification", "second_look", "context"]
 
@@ -23,17 +23,17 @@ class TrainSettings(Training, frozen=True):
         backbone=TRANSFORMER_BACKBONE,
         mpp=4,
         steps=600,
-        batch_size=7,
-        crop_px=320,
+        batch_size=8,
+        crop_px=256,
         learning_rate=1e-3,
     )
     proposer: Schedule = Schedule(
-        backbone=SMALL_BACKBONE,
+        backbone="resnet18.a1_in1k",
         mpp=1,
         steps=1000,
-        crop_px=96,
-        learning_rate=2e-3,
-        shrunken_share=0.35,
+        crop_px=80,
+        learning_rate=1e-3,
+        shrunken_share=0.25,
     )
     verifier: Schedule = Schedule(
         backbone=TRANSFORMER_BACKBONE,

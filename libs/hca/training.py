@@ -38,7 +38,7 @@ from mucosa.libs.nets.start import starting_net
 Search = Callable[[Sequence[LabelledSlide], Location, SearchSettings], list[Findings]]
 
 # The verifier trains on the proposal net's worst false alarms in a sample of the tissue.
-PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET = 8000, 20
+PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET = 4000, 20
 # Larger than a group of cells, so that few groups are parted.
 SPARED_SQUARE_UM = 400
 
@@ -68,7 +68,7 @@ def train_model(
     proposing = PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
     lessons: dict[str, PointLesson | LayerLesson] = {PROPOSER: proposing}
     nets: dict[str, StoredNet] = {}
-    segmenting, notes = _plan_segmenter(slides, settings.segmenter, earlier)
+    segmenting, notes = plan_segmenter(slides, settings.segmenter, earlier)
     if isinstance(segmenting, LayerLesson):
         lessons[SEGMENTER] = segmenting
     else:
@@ -84,7 +84,8 @@ def train_model(
     verifying = PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, proposals)
     fit({VERIFIER: verifying})
     nets[VERIFIER] = store(verifier, verifier.spec)
-    nets |= int8_copy(VERIFIER, nets[VERIFIER], verifying)
+    for name, lesson in ((PROPOSER, proposing), (VERIFIER, verifying)):
+        nets |= int8_copy(name, nets[name], lesson)
 
     write_bundle(scratch / "verifying", card, nets)
     found = search(slides, scratch / "verifying", SearchSettings())
@@ -92,7 +93,7 @@ def train_model(
     return card.model_copy(update={"context": context}), nets
 
 
-def _plan_segmenter(
+def plan_segmenter(
     slides: Sequence[LabelledSlide], schedule: Schedule, earlier: Model | None
 ) -> tuple[LayerLesson | StoredNet, list[str]]:
     """Returns the segmenter's lesson, or a segmenter to keep, and what reports must say of it."""

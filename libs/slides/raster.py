@@ -50,6 +50,11 @@ class Raster:
             values[shared.within(box)] = self.values[shared.within(self.box)]
         return Raster(values, self.mpp, box.x, box.y)
 
+    def add(self, other: "Raster") -> None:
+        """Adds, in place, the part of another map on the same grid that lies within this one."""
+        shared = other.box.overlap(self.box)
+        self.values[shared.within(self.box)] += other.values[shared.within(other.box)]
+
     def occupied(self) -> Box:
         """The smallest box that holds every value but zero."""
         x, y, width, height = cv2.boundingRect((self.values != 0).view(np.uint8))

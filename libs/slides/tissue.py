@@ -174,10 +174,11 @@ def _without_halo(mask: Mask, bare: Mask) -> Mask:
     A scanner's flare tints the glass around tissue, which would pass for loose stroma and join
     fragments that lie side by side.
     """
-    _, spaces = cv2.connectedComponents((bare | ~mask).view(np.uint8), connectivity=4)
+    spaces: Array = cv2.connectedComponents((bare | ~mask).view(np.uint8), connectivity=4)[1]
     is_open = np.zeros(spaces.max() + 1, bool)
     is_open[spaces[~mask]] = True
-    return mask & ~is_open[spaces]
+    kept: Mask = mask & ~is_open[spaces]
+    return kept
 
 
 def _number(mask: Mask) -> Array:

@@ -6,8 +6,7 @@ import shapely
 from mucosa.libs.annotations import Shape, asap_text, read_annotations
 from mucosa.libs.hca.anatomy import GANGLION, IMMATURE
 from mucosa.libs.hca.model import load_model, unseen_by
-from mucosa.libs.nets.practice import make_optimizer, practise, start_round
-from tests.helpers import run_job, summary_of
+from tests.helpers import fit_in_process, run_job, summary_of
 
 
 def test_training_learns_the_cartoons_and_keeps_to_its_split(demo, cartoon_model):
@@ -62,10 +61,7 @@ def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys,
 def fit_here(course, _scaling):
     """Six starts of Ray Train would take minutes, and other tests cover it."""
     for lesson in course.lessons.values():
-        optimizer = make_optimizer(lesson)
-        for index in range(lesson.schedule.rounds):
-            turn = start_round(lesson.schedule, index, (course.seed,), 1, course.feed)
-            practise(lesson, lesson.net, optimizer, turn)
+        fit_in_process(lesson, course.seed, course.feed)
 
 
 def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):

@@ -60,7 +60,7 @@ def test_no_cell_is_lost_or_doubled_at_a_border(tmp_path, slide_mpp, net_mpp):
 
 def test_a_second_look_sees_only_what_is_in_reach(tmp_path):
     slide = spotted(tmp_path, np.array([[100.0, 100]]), 1)
-    opinions, _ = look_at(DarkSpots(1), slide, np.array([[104.0, 100], [125, 100]]), 6)
+    opinions, _ = look_at(DarkSpots(1), slide, np.array([[104.0, 100], [125, 100]]))
     assert opinions[0, 0] > -2 > -5 > opinions[1, 0]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, OTHER, SEROSA, SUBMUCOSA
 from mucosa.libs.hca.wall import settle_loose_tissue
 from mucosa.libs.slides.raster import Raster
 
@@ -28,3 +28,19 @@ def test_loose_tissue_alone_is_neither_dropped_nor_counted_as_submucosa():
     layers, dropped = settled((SEROSA, 100))
     assert not dropped.any()
     assert not layers.mask(SUBMUCOSA).any()
+
+
+def test_fat_far_from_any_mucosa_is_serosa_but_is_still_searched():
+    layers, dropped = settled((SUBMUCOSA, 400))
+    assert layers.mask(SEROSA).all()
+    assert not dropped.any()
+
+
+def test_a_scrap_of_submucosa_stays_submucosa():
+    layers, _ = settled((SUBMUCOSA, 100))
+    assert layers.mask(SUBMUCOSA).all()
+
+
+def test_fat_behind_an_abscess_is_not_taken_for_submucosa():
+    layers, _ = settled((MUCOSA, 40), (OTHER, 40), (SEROSA, 60))
+    assert layers.mask(SEROSA)[80:].all()

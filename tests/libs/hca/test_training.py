@@ -1,0 +1,51 @@
+import functools
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from mucosa.libs.cells.labels import read_labels
+from mucosa.libs.cells.layers import segment, segment_region
+from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.model import load_model
+from mucosa.libs.hca.training import plan_segmenter
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.nets.run_torch import TorchNet
+from mucosa.libs.nets.schedule import Schedule
+from tests.helpers import fit_in_process
+
+
+@pytest.fixture(scope="module")
+def slide(cohort):
+    return read_labels(read_entries(str(cohort / "manifest.csv"))[0], None, BOWEL, {})
+
+
+def test_two_annotated_layers_are_learned_and_the_others_are_kept(slide, cartoon_model):
+    """The two layers change places, so the earlier model gets both of them wrong."""
+    swapped = {MUCOSA: slide.layers[SUBMUCOSA], SUBMUCOSA: slide.layers[MUCOSA]}
+    schedule = Schedule(backbone="", mpp=3, steps=150, rounds=1, batch_size=12, learning_rate=0.003)
+    lesson, notes = plan_segmenter([replace(slide, layers=swapped)], schedule, cartoon_model)
+    fit_in_process(lesson)
+
+    net = TorchNet(lesson.net, lesson.net.spec)
+    work = functools.partial(segment_region, net, slide.file.open())
+    layers = segment(net.spec.classes, slide.tissue, work, map)
+    for name, area in (slide.layers | swapped).items():
+        assert slide.tissue.like(layers.mask(name)).at(slide.tissue_points(area)).mean() > 0.8, name
+    assert f"mark no {MUSCULARIS}, {SEROSA};" in notes[0]
+
+
+def test_a_bundle_of_format_1_still_finds_its_cells(demo, slide, tmp_path):
+    """Its context model has four weights, and its map has four layers."""
+    shutil.copytree(demo / "hca-train", tmp_path, dirs_exist_ok=True)
+    document = json.loads((tmp_path / "model.json").read_text())
+    document["format_version"] = 1
+    for name in ("verifier_lead", "outside_plexuses"):
+        del document["context"]["weights"][name]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+
+    survey = search_slide(slide.file, load_model(tmp_path)).survey
+    assert survey.funnel.likely == pytest.approx(len(slide.cells), abs=2)
+    assert survey.submucosa_mm2 > 2
