@@ -7,14 +7,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from mucosa.libs.arrays import Array, Points, Rgb
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.cells.shrinkage import Shrinkage
-from mucosa.libs.nets.augment import dull_hues, jitter_focus, jitter_stain
-from mucosa.libs.nets.practice import mixed_precision
 from mucosa.libs.nets.schedule import Schedule
 from mucosa.libs.nets.spec import NetSpec, TransformerSpec
 from mucosa.libs.slides import Box
@@ -84,18 +80,3 @@ def draw_crop(
         shrinkage = Shrinkage.draw(-shift, spec.mpp, rng)
         pixels, grid = shrinkage.apply(pixels), shrinkage.source_of(grid)
     return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp)
-
-
-def stacked(crops: Sequence[Crop], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(device)
-
-
-def augmented_logits(forward: nn.Module, crops: Sequence[Crop], dulled_share: float) -> Tensor:
-    device = next(forward.parameters()).device
-    pixels = stacked(crops, device)
-    if dulled_share:
-        pixels = dull_hues(pixels, dulled_share)
-    pixels = jitter_focus(jitter_stain(pixels))
-    with mixed_precision(device):
-        logits: Tensor = forward(pixels)
-    return logits.float()

@@ -21,10 +21,8 @@ def int8_copy(name: str, stored: StoredNet, lesson: PointLesson) -> dict[str, St
     if isinstance(stored.spec, TransformerSpec):  # it is stored in 8 bits already
         return {}
     torch.manual_seed(0)
-    crops = lesson.draw_crops(2 * EXAMPLES, np.random.default_rng(0))
-    pixels = (
-        jitter_stain(torch.from_numpy(np.stack([each.pixels for each in crops]))).byte().numpy()
-    )
+    crops, *_ = lesson.draw_batch(2 * EXAMPLES, np.random.default_rng(0))
+    pixels = jitter_stain(torch.from_numpy(crops)).byte().numpy()
     copy = quantize(stored, pixels[::2])
     full, small = (sigmoid(OnnxNet(each)(pixels[1::2]).max((1, 2))) for each in (stored, copy))
     return {name + INT8_SUFFIX: copy} if np.abs(full - small).mean() <= LARGEST_CHANGE else {}

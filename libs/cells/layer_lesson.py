@@ -1,24 +1,30 @@
 """Teaches a net the layers of a tissue."""
 
 import copy
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 
+import cv2
 import numpy as np
 import shapely
 import torch
 from torch import Tensor, nn
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop, stacked
+from mucosa.libs.cells.batches import augmented_logits, load_batches
+from mucosa.libs.cells.crops import Crop, Spots, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.nets.lesson import Lesson, Round
 from mucosa.libs.nets.practice import mixed_precision
 from mucosa.libs.nets.run_torch import MapNet
 from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.nets.spec import NetSpec
 
 # Targets that are no layer. They index the last rows of the table of accepted classes.
 GLASS, UNLABELLED = -2, -1
 LABEL_SMOOTHING = 0.02
+# This share of the crops has a side replaced by glass.
+CUT_SHARE = 0.4
 
 
 class LayerLesson(Lesson):
@@ -57,40 +63,47 @@ class LayerLesson(Lesson):
 
     def losses(self, forward: nn.Module, turn: Round) -> Iterator[Tensor]:
         forward.train()
-        return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
+        draw = functools.partial(_draw_batch, self._pools, self.net.spec, self.schedule)
+        return (self._loss(forward, *batch) for batch in load_batches(draw, turn, self.net))
 
-    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
-        # The layers take turns, so that even a small batch shows most of them.
-        pools = np.resize(rng.permutation(len(self._pools)), batch_size)
-        crops = [draw_crop(self._pools[i], self.net.spec, self.schedule, 0.4, rng) for i in pools]
-        targets = np.stack([self._target(crop) for crop in crops])
-        for crop, target in zip(crops, targets, strict=True):
-            if rng.random() < 0.4:
-                self._cut_away(crop, target, rng)
-        beliefs = augmented_logits(forward, crops, self.schedule.dulled_share).log_softmax(-1)
-        accepted, labels = (
-            torch.from_numpy(each).to(beliefs.device) for each in (self._accepted[targets], targets)
-        )
+    def _loss(self, forward: nn.Module, pixels: Tensor, labels: Tensor) -> Tensor:
+        beliefs = augmented_logits(forward, pixels, self.schedule.dulled_share).log_softmax(-1)
+        accepted = torch.from_numpy(self._accepted).to(labels.device)[labels]
         right = beliefs.masked_fill(~accepted, -torch.inf).logsumexp(-1)
         errors, counted = -right.lerp(beliefs.mean(-1), LABEL_SMOOTHING), labels >= 0
         if self._teacher:
-            with torch.no_grad(), mixed_precision(beliefs.device):
-                before = self._teacher.to(beliefs.device)(stacked(crops, beliefs.device))
+            with torch.no_grad(), mixed_precision(pixels.device):
+                before = self._teacher.to(pixels.device)(pixels)
             errors = errors.where(counted, -(before.float().softmax(-1) * beliefs).sum(-1))
             counted = labels != GLASS
         return (errors * counted).sum() / counted.sum().clamp(min=1)
 
-    def _target(self, crop: Crop) -> Array:
-        target = np.where(crop.slide.tissue.at(crop.outputs_um), UNLABELLED, GLASS)
-        for name, area in crop.slide.layers.items():
-            target[covers(area, crop.outputs_um)] = self.net.spec.classes.index(name)
-        return target
 
-    def _cut_away(self, crop: Crop, target: Array, rng: np.random.Generator) -> None:
-        """A biopsy's submucosa ends at glass. Uncut, a net learns that whatever does is serosa."""
-        rows, columns = np.indices(target.shape) - len(target) / 2
-        angle = rng.uniform(0, 2 * np.pi)
-        gone = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0, 0.4) * len(target)
-        target[gone] = GLASS
-        stride = self.net.spec.stride_px
-        crop.pixels[gone.repeat(stride, 0).repeat(stride, 1)] = rng.integers(236, 256)
+def _draw_batch(
+    pools: Sequence[Spots], spec: NetSpec, schedule: Schedule, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    # The layers take turns, so that even a small batch shows most of them.
+    turns = np.resize(rng.permutation(len(pools)), size)
+    crops = [draw_crop(pools[index], spec, schedule, 0.4, rng) for index in turns]
+    targets = np.stack([_target(crop, spec.classes) for crop in crops])
+    for crop, target in zip(crops, targets, strict=True):
+        if rng.random() < CUT_SHARE:
+            _cut_away(crop, target, spec.stride_px, rng)
+    return np.stack([crop.pixels for crop in crops]), targets
+
+
+def _target(crop: Crop, classes: tuple[str, ...]) -> Array:
+    target = np.where(crop.slide.tissue.at(crop.outputs_um), UNLABELLED, GLASS)
+    for name, area in crop.slide.layers.items():
+        target[covers(area, crop.outputs_um)] = classes.index(name)
+    return target
+
+
+def _cut_away(crop: Crop, target: Array, stride_px: int, rng: np.random.Generator) -> None:
+    """A biopsy's submucosa ends at glass. Uncut, a net learns that whatever does is serosa."""
+    rows, columns = np.indices(target.shape) - len(target) / 2
+    angle = rng.uniform(0, 2 * np.pi)
+    gone = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0, 0.4) * len(target)
+    target[gone] = GLASS
+    in_pixels = gone.view(np.uint8).repeat(stride_px, 0).repeat(stride_px, 1)
+    cv2.copyTo(np.full_like(crop.pixels, rng.integers(236, 256)), in_pixels, crop.pixels)

@@ -61,9 +61,8 @@ class Layers:
         mask = self.mask(name)
         patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1][mask]
         sure = self.belief(name)[mask] >= 255 * CONVINCING_PROBABILITY
-        mask[mask] = (np.bincount(patches, sure) >= CONVINCING_SHARE * np.bincount(patches))[
-            patches
-        ]
+        convinces = np.bincount(patches, sure) >= CONVINCING_SHARE * np.bincount(patches)
+        mask[mask] = convinces[patches]
         return mask
 
     def surely(self, names: tuple[str, ...], probability: float, margin_um: float) -> Mask:

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mucosa.libs.arrays import Array, Points
-from mucosa.libs.cells.crops import Crop, Spots, augmented_logits, draw_crop
+from mucosa.libs.cells.batches import DrawBatch, augmented_logits, load_batches
+from mucosa.libs.cells.crops import Crop, Spots, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.cells.mining import rescore_sample, sample_peaks, strongest_false_alarms
 from mucosa.libs.nets.lesson import Lesson, Round
 from mucosa.libs.nets.run_torch import MapNet, TorchNet
 from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.nets.spec import NetSpec
 
 # The shares of a batch that show targets, hard negatives, labelled look-alikes and any background.
 DETECTOR_SHARES = 0.4, 0.3, 0.05, 0.25
@@ -60,7 +62,8 @@ class PointLesson(Lesson):
         if turn.index:
             self._mine(turn.steps * turn.batch_size, turn.rng)
         forward.train()
-        return (self._loss(forward, turn.batch_size, turn.rng) for _ in range(turn.steps))
+        batches = load_batches(self.draw_batch, turn, self.net)
+        return (self._loss(forward, *batch) for batch in batches)
 
     def false_alarms(self, windows: int, count: int, rng: np.random.Generator) -> list[Points]:
         """Searches a sample of the annotated tissue, and returns its `count` worst mistakes."""
@@ -70,7 +73,8 @@ class PointLesson(Lesson):
 
     def _mine(self, crops: int, rng: np.random.Generator) -> None:
         if self._proposals:
-            net, count = TorchNet(self.net, self.net.spec), round(RESCORED_PER_CROP * crops)
+            net = TorchNet(self.net, self.net.spec)
+            count = min(round(RESCORED_PER_CROP * crops), sum(map(len, self._proposals)))
             peaks = rescore_sample(net, self._slides, self._proposals, count, rng)
             hardest = 1 + round(HARDEST_SHARE * count)
             mined = strongest_false_alarms(self._slides, peaks, self._radius_um, hardest)
@@ -81,39 +85,48 @@ class PointLesson(Lesson):
             mined = self.false_alarms(windows, count, rng)
         self._hard_negatives = Spots(self._slides, mined) or self._background[0]
 
-    def draw_crops(self, count: int, rng: np.random.Generator) -> list[Crop]:
-        shares = VERIFIER_SHARES if self._proposals else DETECTOR_SHARES
-        crops = []
-        for kind in np.digitize((np.arange(count) + rng.random()) / count, np.cumsum(shares)[:-1]):
-            pools = (
-                self._targets,
-                self._hard_negatives,
-                self._look_alikes or self._hard_negatives,
-                self._background[rng.integers(len(self._background))],
-            )
-            crops.append(draw_crop(pools[kind], self.net.spec, self.schedule, 0.2, rng))
-        return crops
+    @property
+    def draw_batch(self) -> DrawBatch:
+        """Draws from the hard negatives that have been mined so far."""
+        *shares, rest = VERIFIER_SHARES if self._proposals else DETECTOR_SHARES
+        shares += [rest / len(self._background)] * len(self._background)
+        look_alikes = self._look_alikes or self._hard_negatives
+        pools = self._targets, self._hard_negatives, look_alikes, *self._background
+        return _PointCrops(pools, shares, self.net.spec, self.schedule, self._radius_um)
 
-    def _loss(self, forward: nn.Module, batch_size: int, rng: np.random.Generator) -> Tensor:
-        crops = self.draw_crops(batch_size, rng)
-        logits = augmented_logits(forward, crops, self.schedule.dulled_share)
-        heat, known = (
-            torch.from_numpy(np.stack(each)).to(logits)
-            for each in zip(*map(self._target, crops), strict=True)
-        )
+    def _loss(self, forward: nn.Module, pixels: Tensor, heat: Tensor, known: Tensor) -> Tensor:
+        logits = augmented_logits(forward, pixels, self.schedule.dulled_share)
         # Focal, so that the mass of easy background does not drown the few cells.
         errors = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
         focused = errors * (logits.sigmoid() - heat).square() * known[..., None]
-        return focused.sum() / batch_size
+        return focused.sum() / len(pixels)
+
+
+@dataclass(frozen=True)
+class _PointCrops:
+    """Draws a batch in which each pool has its share of the crops."""
+
+    pools: Sequence[Spots]
+    shares: Sequence[float]
+    spec: NetSpec
+    schedule: Schedule
+    radius_um: float
+
+    def __call__(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        turns = np.digitize((np.arange(size) + rng.random()) / size, np.cumsum(self.shares)[:-1])
+        crops = [draw_crop(self.pools[each], self.spec, self.schedule, 0.2, rng) for each in turns]
+        heat, known = zip(*map(self._target, crops), strict=True)
+        return (
+            np.stack([crop.pixels for crop in crops]),
+            np.array(heat, np.float32),
+            np.stack(known),
+        )
 
     def _target(self, crop: Crop) -> tuple[Array, Array]:
         """A bump on each cell, and where that picture is to be believed."""
-        slide, radius = crop.slide, self._radius_um
+        slide, radius = crop.slide, self.radius_um
         to_cells = np.stack(
-            [
-                _nearest(crop, slide.cells[slide.cell_classes == name])
-                for name in self.net.spec.classes
-            ],
+            [_nearest(crop, slide.cells[slide.cell_classes == name]) for name in self.spec.classes],
             axis=-1,
         )
         # The rest of a ganglion is no lesson in what a ganglion is not.
@@ -142,6 +155,9 @@ def _tissue_beside_targets(slides: Sequence[LabelledSlide]) -> list[Points]:
 
 def _nearest(crop: Crop, points: Points) -> Array:
     grid = crop.outputs_um
-    near = points[np.abs(points - grid[0, 0]).max(1) < 2 * np.abs(grid[-1, -1] - grid[0, 0]).sum()]
-    apart: Array = np.linalg.norm(grid[..., None, :] - near, axis=-1).min(-1, initial=np.inf)
+    middle, side = (grid[0, 0] + grid[-1, -1]) / 2, np.linalg.norm(grid[-1, -1] - grid[0, 0])
+    x, y = points[np.abs(points - middle).max(1) < side].T[..., np.newaxis, np.newaxis]
+    apart: Array = np.sqrt(
+        ((grid[..., 0] - x) ** 2 + (grid[..., 1] - y) ** 2).min(0, initial=np.inf)
+    )
     return apart

@@ -61,7 +61,7 @@ def scaling_for(workers: Workers, runs_at_once: int = 1) -> ray.train.ScalingCon
             f"and this machine has {room}"
         )
     # On a cluster, the cores may lie on several small nodes.
-    each = max(1, cpus // count) if started_here() and not on_gpu else 1
+    each = max(1, cpus // count) if started_here() else 1
     return ray.train.ScalingConfig(
         num_workers=count, use_gpu=on_gpu, resources_per_worker={"CPU": each, "GPU": int(on_gpu)}
     )

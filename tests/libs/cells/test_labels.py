@@ -8,6 +8,7 @@ from mucosa.libs.cells.holdout import hold_out
 from mucosa.libs.cells.labels import covers, read_labels
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.anatomy import BOWEL
+from mucosa.libs.nets.schedule import Schedule
 from mucosa.libs.nets.spec import NetSpec
 from mucosa.libs.slides.write import write_slide
 from tests.helpers import annotated, spoil_tile, tissue, write_tiff
@@ -70,8 +71,9 @@ def test_a_turned_and_zoomed_crop_knows_where_its_outputs_lie(tmp_path):
     pixels[192:208, 92:108] = 0
     labels, rng = labels_of(tmp_path, [CELL], pixels=pixels), np.random.default_rng(0)
     spec = NetSpec(backbone="", classes=("cell",), mpp=1, stride_px=1)
+    schedule = Schedule(backbone="", mpp=1, steps=1, learning_rate=1, crop_px=64)
     for _ in range(20):
-        crop = draw_crop(Spots([labels], [labels.cells]), spec, 64, 0.3, rng)
+        crop = draw_crop(Spots([labels], [labels.cells]), spec, schedule, 0.3, rng)
         assert crop.outputs_um[crop.pixels[..., 0] < 70].mean(0) == pytest.approx(
             (50, 100), abs=0.4
         )
