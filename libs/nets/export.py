@@ -9,7 +9,7 @@ import warnings
 import onnx
 import safetensors.torch
 import torch
-from onnxscript import optimizer
+from onnxscript import ir, optimizer
 
 from mucosa.libs.nets.int8_linear import with_int8_linears
 from mucosa.libs.nets.run_torch import untrained
@@ -49,7 +49,12 @@ def _graph(spec: NetSpec | PictureSpec) -> bytes:
         )
     assert program is not None
     optimizer.inline(program.model)
-    optimizer.fold_constants(program.model)
+
+    def should_fold(node: ir.Node) -> bool | None:
+        # These weights are untrained, and a folded step would keep their values for good.
+        return False if any(each and each.name in weight_names for each in node.inputs) else None
+
+    optimizer.fold_constants(program.model, should_fold=should_fold)
     optimizer.remove_unused_nodes(program.model)
     model = program.model_proto
     for tensor in model.graph.initializer:

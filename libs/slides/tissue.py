@@ -23,6 +23,8 @@ FAINTEST_STAIN, FAINTEST_THREAD, PALEST_INK = 0.02, 0.006, 0.4
 BLACKEST_INK = 12  # a pixel value
 # Flare leaves glass at least this share of its brightness, and under this much detail in green.
 DARKEST_HALO, FAINTEST_DETAIL = 0.92, 4
+# Paler tissue casts less flare. A halo is at most this share as dark as the darker tissue is.
+HALO_SHARE = 0.25
 WIDEST_STROKE_UM = 800
 FAT_CELL_RADIUS_UM = 64
 SMALLEST_PIECE_UM2 = 4_000
@@ -56,7 +58,7 @@ def find_tissue(slide: Slide) -> Tissue:
     preview, glass, kinds = _look_over(overview, slide.name)
     kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
     green = cv2.extractChannel(overview, 1)
-    sections = _number(_solid(kinds, _bare(green, glass[1])))
+    sections = _number(_solid(kinds, _bare(green, glass[1], kinds == STAIN)))
     mask = sections > 0
     green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
     shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
@@ -160,10 +162,12 @@ def _solid(kinds: Array, bare: Mask) -> Mask:
     return without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
 
 
-def _bare(green: Array, glass: float) -> Mask:
+def _bare(green: Array, glass: float, stained: Mask) -> Mask:
     """Marks the mask's pixels that are nearly as bright as glass and hold no detail at all."""
     detail = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((5, 5), np.uint8))
-    marked = (detail >= FAINTEST_DETAIL) | (green < DARKEST_HALO * glass)
+    tissue = np.percentile(green[::2, ::2][stained], 25) if stained.any() else 0
+    darkest = max(DARKEST_HALO * glass, glass - HALO_SHARE * (glass - tissue))
+    marked = (detail >= FAINTEST_DETAIL) | (green < darkest)
     bare: Mask = ~(marked[::2, ::2] | marked[1::2, ::2] | marked[::2, 1::2] | marked[1::2, 1::2])
     return bare
 

@@ -40,7 +40,7 @@ def measure(*bands, unsearched_rows=0, belief=255):
         ([(SUBMUCOSA, 100)], [0]),
         ([(OTHER, 30), (SUBMUCOSA, 100)], [0]),
         ([(MUCOSA, 30), (GLASS, 2), (SUBMUCOSA, 100)], [0, 0]),
-        ([(SUBMUCOSA, 4), (MUCOSA, 30), (SUBMUCOSA, 4)], [0]),
+        ([(GLASS, 2), (SUBMUCOSA, 4), (MUCOSA, 30), (SUBMUCOSA, 4), (GLASS, 2)], [0]),
         ([(MUCOSA, 30), (SUBMUCOSA, 20), (MUSCULARIS, 40), (SUBMUCOSA, 100)], [20]),
         ([(MUCOSA, 8), (SUBMUCOSA, 200)], [40]),
         ([(MUCOSA, 30), (SUBMUCOSA, 20), (GLASS, 9), (MUCOSA, 30), (SUBMUCOSA, 30)], [30, 20]),
