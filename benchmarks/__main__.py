@@ -9,6 +9,7 @@ from benchmarks.bench import Bench
 
 SPEED = (
     "search",
+    "biopsies",
     "formats",
     "interfaces",
     "count",

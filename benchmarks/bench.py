@@ -16,8 +16,18 @@ from typing import Any
 import psutil
 
 from benchmarks.tiled_slide import STORAGES, write_tiled_slide
+from mucosa.libs.manifest import read_entries
+from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+
+
+def corpus_manifest() -> Path:
+    if not (CORPUS / "slides").is_dir():
+        sys.exit("the corpus's slides are not here; corpus/README.md says how to clone them")
+    return CORPUS / "manifest.csv"
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,16 @@ class Bench:
         if not (path := self.work / f"{storage}-{across}x{down}.tif").exists():
             sources = sorted(self.data.glob("bowel/*.tif"))
             write_tiled_slide(path, sources, across, down, STORAGES[storage])
+        return path
+
+    def corpus_slide(self, specimen: str) -> Path:
+        """A slide of the corpus as a TIFF at 20×, since the peers cannot read Deep Zoom."""
+        if not (path := self.work / f"{specimen}.tif").exists():
+            entries = read_entries(str(corpus_manifest()))
+            slide = (
+                next(each for each in entries if each.specimen.name == specimen).file(None).open()
+            )
+            write_slide(path, slide.read(slide.bounds(0.5), 0.5), 0.5)
         return path
 
     def job(self, command: str, cores: int | None = None, **keys: object) -> Timed:

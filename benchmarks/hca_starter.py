@@ -1,11 +1,10 @@
 """The ganglion starter on the corpus's test patients, and on bowel wall in other stains."""
 
 import itertools
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, corpus_manifest
 from benchmarks.stains import RECOLOURINGS, stain_of
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.hca.anatomy import BOWEL
@@ -18,13 +17,9 @@ from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 
-CORPUS = Path(__file__).parents[1] / "corpus"
-
 
 def main(bench: Bench) -> None:
-    if not (CORPUS / "slides").is_dir():
-        sys.exit("the corpus's slides are not here; corpus/README.md says how to clone them")
-    manifest = CORPUS / "manifest.csv"
+    manifest = corpus_manifest()
     result = bench.job("hca evaluate", data=manifest).summary["assessment"]
     for each in (Figures(**figures) for figures in result["overall"] + result["variants"]):
         print(each.group, *(f"{name} {value};" for name, value in each if name != "group"))

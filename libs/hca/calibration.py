@@ -21,7 +21,7 @@ def calibrate(held_out: Sequence[Verdicts]) -> ContextModel:
     verdicts = pd.concat([each.candidates for each in held_out], ignore_index=True)
     if verdicts["true"].sum() < FEWEST_CELLS:
         return prior
-    judged = verdicts["true"] | verdicts["false"]
+    judged = verdicts["true"] | verdicts["background"]
     inputs = evidence.loc[judged, list(prior.weights)].assign(intercept=1.0).to_numpy(float)
     signs = np.where(verdicts["true"][judged], 1, -1)
     start = np.array([*prior.weights.values(), prior.intercept])

@@ -16,6 +16,7 @@ class Thresholds(BaseModel, frozen=True):
     # Peaks from `proposal` up are candidates; the best from `verify` up are verified.
     proposal: float = 0.06
     verify: float = 0.1
+    verified_per_slide: int = 200
     verified_per_mm2: float = 8
     # Near a verified cell from `confident` up, all from `second_look` up are verified too.
     confident: float = 0.4

@@ -61,7 +61,8 @@ def search_slide(
 
     if VERIFIER in model.specs and "verification" not in without:
         verify = functools.partial(_verify, sweep, peaks[:, :2], opinions)
-        budget = thresholds.verified_per_mm2 * searched.values.sum() * searched.pixel_mm2
+        searched_mm2 = searched.mm2(searched.values)
+        budget = thresholds.verified_per_slide + thresholds.verified_per_mm2 * searched_mm2
         promising = np.count_nonzero(peaks[:, 2] >= logit(thresholds.verify))
         # Ranked with their context, or the crypts beside the submucosa would use up the budget.
         ranks = scored()["score"].rank(method="first", ascending=False).to_numpy()

@@ -22,6 +22,7 @@ class Verdicts:
     slide: LabelledSlide
     findings: Findings
     # For each candidate: `true`, `false` (neither where nothing is known), and its labels.
+    # `background` is clear of every cell, in marked tissue or in a layer that holds none.
     candidates: pd.DataFrame
     # The score of each labelled cell, or `MISSED`.
     cell_scores: Array
@@ -67,6 +68,7 @@ def check(slide: LabelledSlide, findings: Findings) -> Verdicts:
             {
                 "true": true,
                 "false": false,
+                "background": slide.is_false_alarm(points, CELL_RADIUS_UM),
                 "labelled_as": np.append(slide.cell_classes, "")[matches],
                 "in_mucosa": covers(mucosa, points) if mucosa else False,
             }

@@ -59,7 +59,9 @@ def against_surroundings(pixels: Tensor) -> Tensor:
     """
 
     def local_mean(values: Tensor) -> Tensor:
-        blocks = functional.avg_pool2d(values, ALIGN_PX)
+        # ONNX Runtime takes these two means far faster than it pools.
+        rows = values.unflatten(2, (-1, ALIGN_PX)).mean(3)
+        blocks = rows.unflatten(3, (-1, ALIGN_PX)).mean(4)
         return functional.avg_pool2d(blocks, 3, 1, 1, count_include_pad=False)
 
     def spread_out(blocks: Tensor) -> Tensor:

@@ -33,7 +33,10 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(merged)
         open_session(stored, options)
-        nodes = onnx.load(merged).graph.node
+        model = onnx.load(merged)
+        _add_empty_channel(model.graph)
+        onnx.save(model, merged)
+        nodes = model.graph.node
         convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
         # The normalisation of the input, and a dense net's logits, need all their precision.
         exact = [
@@ -59,3 +62,16 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
             logging.disable(logging.NOTSET)
         graph = onnx.load(small).SerializeToString()
     return StoredNet(stored.spec, safetensors.numpy.save({}), graph)
+
+
+def _add_empty_channel(graph: onnx.GraphProto) -> None:
+    """Pads the first convolution's three colours to four, which the fast 8-bit kernels need."""
+    index, first = next(each for each in enumerate(graph.node) if each[1].op_type == "Conv")
+    kernel = next(each for each in graph.initializer if each.name == first.input[1])
+    before, after = (0, 0, 0, 0), (0, 1, 0, 0)
+    padded = np.pad(onnx.numpy_helper.to_array(kernel), np.transpose([before, after]))
+    kernel.CopyFrom(onnx.numpy_helper.from_array(padded, kernel.name))
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(before + after), "pads"))
+    pad = onnx.helper.make_node("Pad", [first.input[0], "pads"], ["padded"], "pad")
+    first.input[0] = "padded"
+    graph.node.insert(index, pad)

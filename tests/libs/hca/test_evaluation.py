@@ -93,7 +93,7 @@ def test_calibration_recovers_the_true_odds(verdicts):
     held_out = replace(
         verdicts,
         findings=Findings(Survey(), evidence),
-        candidates=pd.DataFrame({"true": true, "false": ~true}),
+        candidates=pd.DataFrame({"true": true, "background": ~true}),
     )
     model = calibrate([held_out])
     assert model.calibrated

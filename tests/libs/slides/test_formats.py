@@ -329,6 +329,13 @@ def test_deepzoom_from_a_disk_and_over_http(deepzoom):
     np.testing.assert_array_equal(pixels, PICTURE)
 
 
+def test_a_deepzoom_size_may_have_a_fraction(deepzoom):
+    height = len(PICTURE)
+    deepzoom.write_text(deepzoom.read_text().replace(f'Height="{height}"', f'Height="{height}.4"'))
+    assert f"{height}.4" in deepzoom.read_text()
+    np.testing.assert_array_equal(whole(deepzoom), PICTURE)
+
+
 def test_a_missing_deepzoom_tile_is_damage_and_changes_the_fingerprint(deepzoom):
     before = slide_fingerprint(deepzoom)
     (deepzoom.parent / "HE_files/10/1_1.png").unlink()

@@ -1,0 +1,22 @@
+"""`hca search` with its defaults, on whole biopsy slides of the corpus's test patients."""
+
+import statistics
+
+from benchmarks.bench import Bench
+
+SPECIMENS = "melanosiscoli", "BS5", "ectopic-pancreas"
+RUNS = 3
+
+
+def main(bench: Bench) -> None:
+    for slide in map(bench.corpus_slide, SPECIMENS):
+        runs = [bench.job("hca search", data=slide) for _ in range(RUNS)]
+        work_s = statistics.median_low(each.work_s for each in runs)
+        timed = next(each for each in runs if each.work_s == work_s)
+        (specimen,) = timed.summary["specimens"]
+        tissue_mm2 = specimen["funnel"]["in_tissue"] * 0.5**2 / 1e6
+        print(
+            f"{slide.name}, {tissue_mm2:.0f} mm², {specimen['searched_mm2']:.0f} searched: {timed}"
+        )
+        if peer := bench.peer("wsinfer", slide):
+            print(f"{peer[1] / work_s:.1f} times WSInfer")
