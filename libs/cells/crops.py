@@ -50,6 +50,7 @@ class Crop:
     pixels: Rgb
     # Where on the slide, in microns, each of the net's outputs lies: (rows, columns, 2).
     outputs_um: Array
+    spot_um: Array
 
 
 def draw_crop(
@@ -79,4 +80,4 @@ def draw_crop(
     if rng.random() < schedule.shrunken_share:
         shrinkage = Shrinkage.draw(-shift, spec.mpp, rng)
         pixels, grid = shrinkage.apply(pixels), shrinkage.source_of(grid)
-    return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp)
+    return Crop(slide, pixels, (centre + grid @ step.T) * spec.mpp, spot)

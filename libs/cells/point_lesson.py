@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from mucosa.libs.arrays import Array, Points
 from mucosa.libs.cells.batches import DrawBatch, augmented_logits, load_batches
+from mucosa.libs.cells.copy_paste import paste_into
 from mucosa.libs.cells.crops import Crop, Spots, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.cells.mining import rescore_sample, sample_peaks, strongest_false_alarms
@@ -104,7 +105,7 @@ class PointLesson(Lesson):
 
 @dataclass(frozen=True)
 class _PointCrops:
-    """Draws a batch in which each pool has its share of the crops."""
+    """Draws a batch in which each pool has its share of the crops. The last is background."""
 
     pools: Sequence[Spots]
     shares: Sequence[float]
@@ -114,13 +115,19 @@ class _PointCrops:
 
     def __call__(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         turns = np.digitize((np.arange(size) + rng.random()) / size, np.cumsum(self.shares)[:-1])
-        crops = [draw_crop(self.pools[each], self.spec, self.schedule, 0.2, rng) for each in turns]
+        crops = [self._draw(self.pools[each], rng) for each in turns]
         heat, known = zip(*map(self._target, crops), strict=True)
+        for crop, believed in zip(crops, known, strict=True):
+            if rng.random() < self.schedule.pasted_share:
+                believed &= paste_into(crop, self._draw(self.pools[-1], rng).pixels, rng)
         return (
             np.stack([crop.pixels for crop in crops]),
             np.array(heat, np.float32),
             np.stack(known),
         )
+
+    def _draw(self, spots: Spots, rng: np.random.Generator) -> Crop:
+        return draw_crop(spots, self.spec, self.schedule, 0.2, rng)
 
     def _target(self, crop: Crop) -> tuple[Array, Array]:
         """A bump on each cell, and where that picture is to be believed."""

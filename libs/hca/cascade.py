@@ -22,7 +22,7 @@ from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.tiles import Damage
 from mucosa.libs.slides.tissue import Tissue
 
-SAME_CELL_UM = 12
+SAME_CELL_UM = 9
 # Twice what a reader is shown, even on a small slide without a single good proposal.
 FEWEST_VERIFIED = 72
 LOOKS_PER_TASK = 32

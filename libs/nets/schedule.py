@@ -25,6 +25,9 @@ class Schedule(Pace, frozen=True):
     shrunken_share: float = Field(
         0, ge=0, le=1, description="crops whose cell is shown smaller and darker"
     )
+    pasted_share: float = Field(
+        0, ge=0, le=1, description="crops whose cell is shown amid another crop's tissue"
+    )
 
 
 class Training(BaseModel, frozen=True, extra="forbid"):
