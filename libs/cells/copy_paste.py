@@ -27,4 +27,5 @@ def paste_into(crop: Crop, surroundings: Rgb, rng: np.random.Generator) -> Mask:
     density = DENSITY[:, None, None] * gain.clip(0.5, 2) ** rng.uniform(0.5, 1)
     cell = cv2.LUT(crop.pixels, (255 * np.exp(-density)).astype(np.uint8))
     crop.pixels[:] = cv2.blendLinear(cell, surroundings, weight, 1 - weight)
-    return kept > 0.5
+    own_outputs: Mask = kept > 0.5
+    return own_outputs

@@ -83,7 +83,7 @@ def _draw_batch(
     pools: Sequence[Spots], spec: NetSpec, schedule: Schedule, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     # The layers take turns, so that even a small batch shows most of them.
-    turns = np.resize(rng.permutation(len(pools)), size)
+    turns = np.resize(rng.permutation(len(pools)), size).tolist()
     crops = [draw_crop(pools[index], spec, schedule, 0.4, rng) for index in turns]
     targets = np.stack([_target(crop, spec.classes) for crop in crops])
     for crop, target in zip(crops, targets, strict=True):

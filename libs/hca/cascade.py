@@ -25,7 +25,9 @@ from mucosa.libs.slides.tissue import Tissue
 SAME_CELL_UM = 9
 # Twice what a reader is shown, even on a small slide without a single good proposal.
 FEWEST_VERIFIED = 72
-LOOKS_PER_TASK = 32
+# The best candidates are also verified in four orientations, which steadies their order.
+VERIFIED_TURNED = 48
+LOOKS_PER_TASK = 24
 OUTSIDE_PLEXUSES = SEROSA, SQUAMOUS, OTHER
 EVIDENCE_OF = {
     "layers": ["in_mucosa", "outside_plexuses"],
@@ -59,36 +61,42 @@ def search_slide(
         candidates.insert(2, "score", model.card.context.scores(candidates))
         return candidates
 
+    def best(count: float) -> Mask:
+        chosen: Mask = scored()["score"].rank(method="first", ascending=False).to_numpy() <= count
+        return chosen
+
     if VERIFIER in model.specs and "verification" not in without:
         verify = functools.partial(_verify, sweep, peaks[:, :2], opinions)
         searched_mm2 = searched.mm2(searched.values)
         budget = thresholds.verified_per_slide + thresholds.verified_per_mm2 * searched_mm2
-        promising = np.count_nonzero(peaks[:, 2] >= logit(thresholds.verify))
+        promising = int(np.count_nonzero(peaks[:, 2] >= logit(thresholds.verify)))
         # Ranked with their context, or the crypts beside the submucosa would use up the budget.
-        ranks = scored()["score"].rank(method="first", ascending=False).to_numpy()
-        verify(ranks <= max(FEWEST_VERIFIED, min(promising, budget)))
+        verify(best(max(FEWEST_VERIFIED, min(promising, budget))))
         if "second_look" not in without:
             confident = np.where(opinions[:, 0] >= logit(thresholds.confident), np.inf, -np.inf)
             near = neighbour_support(peaks[:, :2], confident) > 0
             verify(near & (peaks[:, 2] >= logit(thresholds.second_look)) & np.isnan(opinions[:, 0]))
+        verify(best(VERIFIED_TURNED), turned=True)
 
     candidates = scored().sort_values("score", ascending=False, kind="stable", ignore_index=True)
     candidates[["x", "y"]] /= sweep.mpp
     return Findings(survey(sweep, layers, searched, candidates, thresholds.likely), candidates)
 
 
-def _look(tasks: Tasks, points_um: Points) -> tuple[Array, list[Damage]]:
-    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um)
+def _look(tasks: Tasks, points_um: Points, *, turned: bool) -> tuple[Array, list[Damage]]:
+    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, turned=turned)
 
 
-def _verify(sweep: Sweep, points: Points, opinions: Array, chosen: Mask) -> None:
+def _verify(
+    sweep: Sweep, points: Points, opinions: Array, chosen: Mask, *, turned: bool = False
+) -> None:
     """Fills in `opinions` for the chosen points."""
     indices = np.flatnonzero(chosen)
     # Near points share tiles, so they go to one worker.
     indices = indices[np.lexsort((points[indices, 0], points[indices, 1] // 256))]
     batches = [indices[i : i + LOOKS_PER_TASK] for i in range(0, len(indices), LOOKS_PER_TASK)]
     results = sweep.spread(
-        functools.partial(_look, sweep.tasks), [points[batch] for batch in batches]
+        functools.partial(_look, sweep.tasks, turned=turned), [points[batch] for batch in batches]
     )
     for batch, (found, unread) in zip(batches, results, strict=True):
         opinions[batch] = found

@@ -34,6 +34,7 @@ class TrainSettings(Training, frozen=True):
         crop_px=80,
         learning_rate=1e-3,
         shrunken_share=0.25,
+        pasted_share=0.25,
     )
     verifier: Schedule = Schedule(
         backbone=TRANSFORMER_BACKBONE,
@@ -41,7 +42,8 @@ class TrainSettings(Training, frozen=True):
         mpp=0.5,
         steps=600,
         batch_size=24,
-        crop_px=128,
+        crop_px=96,
         learning_rate=1e-3,
-        shrunken_share=0.35,
+        shrunken_share=0.3,
+        pasted_share=0.35,
     )

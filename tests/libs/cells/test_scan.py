@@ -72,3 +72,13 @@ def test_distinct_equals_the_plain_greedy_choice(points):
             kept.append(point)
     array = np.array(points).reshape(-1, 2)
     assert [complex(*each) for each in array[distinct(array, 12)]] == kept
+
+
+def test_a_turned_look_is_the_mean_of_four_orientations(tmp_path):
+    def by_top_left_corner(pixels):
+        return np.tile(pixels[:, :1, :1, :1] / 255, (1, 24, 24, 1))
+
+    by_top_left_corner.spec, by_top_left_corner.batch_px = DarkSpots(1).spec, 1
+    slide, point = spotted(tmp_path, np.array([[52.0, 52]]), 1), np.array([[100.0, 100]])
+    assert look_at(by_top_left_corner, slide, point)[0][0, 0] == 0
+    assert look_at(by_top_left_corner, slide, point, turned=True)[0][0, 0] == 0.75
