@@ -1,8 +1,9 @@
 """Makes an 8-bit copy of a stored net, for CPUs."""
 
+import itertools
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -37,12 +38,10 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
         _add_empty_channel(model.graph)
         onnx.save(model, merged)
         nodes = model.graph.node
-        convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
-        # The normalisation of the input, and a dense net's logits, need all their precision.
-        exact = [
-            *nodes[: convolutions[0]],
-            *nodes[convolutions[-1] :][: isinstance(stored.spec, NetSpec)],
-        ]
+        # The normalisation of the input, and a dense net's head, need all their precision.
+        exact = list(itertools.takewhile(lambda node: node.op_type != "Conv", nodes))
+        if isinstance(stored.spec, NetSpec):
+            exact += _head(nodes)
         logging.disable(logging.WARNING)  # it advises the step above
         try:
             quantization.quantize_static(
@@ -62,6 +61,16 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
             logging.disable(logging.NOTSET)
         graph = onnx.load(small).SerializeToString()
     return StoredNet(stored.spec, safetensors.numpy.save({}), graph)
+
+
+def _head(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Yields the convolutions that are not the backbone's, and all that follows from them."""
+    outputs: set[str] = set()
+    for node in nodes:
+        is_own = node.op_type == "Conv" and "backbone." not in node.input[1]
+        if is_own or outputs.intersection(node.input):
+            outputs.update(node.output)
+            yield node
 
 
 def _add_empty_channel(graph: onnx.GraphProto) -> None:
