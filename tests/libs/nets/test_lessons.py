@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
+from mucosa.libs.cells import batches
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson
@@ -30,6 +31,10 @@ def pretended_gpu(monkeypatch):
         patch_lesson,
         "decode_jpeg",
         lambda files, _, device: [torch.zeros(3, 64, 64, device=device).byte() for _ in files],
+    )
+    # A DataLoader needs the value of a tensor, for its seed.
+    monkeypatch.setattr(
+        batches, "data_loader", lambda draw, turn, _: [map(torch.from_numpy, draw(2, turn.rng))]
     )
     with FakeTensorMode(allow_non_fake_inputs=True):
         yield torch.device("cuda")
