@@ -13,6 +13,9 @@ from mucosa.libs.hca.verdicts import Verdicts
 FEWEST_CELLS = 10
 # How far from the prior a weight is expected to lie. A few dozen cells cannot say more.
 PRIOR_SPREAD, INTERCEPT_SPREAD = 0.5, 5.0
+# One factor scales all the weights. Without it, sure nets would outweigh the anatomy, which matters
+# far more on a new patient than the training patients can show.
+LOG_SCALE_SPREAD = 1.0
 
 
 def calibrate(held_out: Sequence[Verdicts]) -> ContextModel:
@@ -24,14 +27,18 @@ def calibrate(held_out: Sequence[Verdicts]) -> ContextModel:
     judged = verdicts["true"] | verdicts["background"]
     inputs = evidence.loc[judged, list(prior.weights)].assign(intercept=1.0).to_numpy(float)
     signs = np.where(verdicts["true"][judged], 1, -1)
-    start = np.array([*prior.weights.values(), prior.intercept])
-    spread = np.array([PRIOR_SPREAD] * len(prior.weights) + [INTERCEPT_SPREAD])
+    start = np.array([*prior.weights.values(), prior.intercept, 0])
+    spread = np.array([PRIOR_SPREAD] * len(prior.weights) + [INTERCEPT_SPREAD, LOG_SCALE_SPREAD])
 
-    def surprise(weights: Array) -> float:
-        misfit = np.logaddexp(0, -signs * (inputs @ weights)).sum()
-        return float(misfit + (((weights - start) / spread) ** 2).sum() / 2)
+    def scaled(parameters: Array) -> Array:
+        weights: Array = parameters[:-1] * np.exp(parameters[-1])
+        return weights
 
-    *weights, intercept = minimize(surprise, start).x.round(4).tolist()
+    def loss(parameters: Array) -> float:
+        misfit = np.logaddexp(0, -signs * (inputs @ scaled(parameters))).sum()
+        return float(misfit + (((parameters - start) / spread) ** 2).sum() / 2)
+
+    *weights, intercept = scaled(minimize(loss, start).x).round(4).tolist()
     return ContextModel(
         weights=dict(zip(prior.weights, weights, strict=True)), intercept=intercept, calibrated=True
     )

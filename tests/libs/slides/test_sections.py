@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from mucosa.libs.slides import open_slide
+from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import align, sections_of
-from mucosa.libs.slides.tissue import find_tissue
+from mucosa.libs.slides.tissue import Tissue, find_tissue
 from tests.helpers import GLASS, tissue, write_tiff
 
 
@@ -32,3 +33,9 @@ def test_a_turned_section_is_laid_on_the_first(tmp_path, degrees):
 
 def test_other_tissue_of_the_same_shape_is_not_aligned(tmp_path):
     assert align(*sections_in(tmp_path, piece(0), piece(1))) is None
+
+
+def test_a_piece_as_pale_as_glass_is_not_aligned():
+    piece = Raster(np.ones((50, 50), np.int32), 16)
+    found = Tissue(piece, piece.like(np.zeros((50, 50), np.uint8)), None, [], (800, 800))
+    assert sections_of(found, [1]) == []
