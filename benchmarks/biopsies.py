@@ -4,7 +4,7 @@ import statistics
 
 from benchmarks.bench import Bench
 
-SPECIMENS = "melanosiscoli", "BS5", "ectopic-pancreas"
+SPECIMENS = "melanosiscoli", "BS5"
 RUNS = 3
 
 
