@@ -1,7 +1,7 @@
 """Copy-paste augmentation: a crop's cell is shown amid the tissue of another crop.
 
-Most labelled cells lie in the quiet stroma of a few resections. Without this, a net learns that
-nothing amid inflammation or cautery is one. Look-alikes are pasted too, so the seam is no clue.
+Most labelled cells lie in the quiet stroma of a few resections. Without this, a net can learn
+to reject every cell amid inflammation. Look-alikes are pasted too, so the seam is no clue.
 """
 
 import cv2
@@ -17,7 +17,10 @@ DENSITY = np.log(256 / np.arange(1, 257))
 
 
 def paste_into(crop: Crop, surroundings: Rgb, rng: np.random.Generator) -> Mask:
-    """Changes the crop's pixels in place. Returns which outputs still show the crop's own."""
+    """Replaces, in place, all of the crop but a disc around its spot with `surroundings`.
+
+    Returns a mask of the net's outputs inside that disc, where the crop's labels still hold.
+    """
     apart_um = np.linalg.norm(crop.outputs_um - crop.spot_um, axis=-1)
     kept = ((rng.uniform(*RADIUS_UM) - apart_um) / SEAM_UM + 0.5).astype(np.float32)
     weight = cv2.resize(kept, crop.pixels.shape[:2]).clip(0, 1)

@@ -50,6 +50,7 @@ class Crop:
     pixels: Rgb
     # Where on the slide, in microns, each of the net's outputs lies: (rows, columns, 2).
     outputs_um: Array
+    # The point of the slide that the crop was drawn for, such as a labelled cell.
     spot_um: Array
 
 

@@ -13,8 +13,8 @@ from mucosa.libs.hca.verdicts import Verdicts
 FEWEST_CELLS = 10
 # How far from the prior a weight is expected to lie. A few dozen cells cannot say more.
 PRIOR_SPREAD, INTERCEPT_SPREAD = 0.5, 5.0
-# One factor scales all the weights. Without it, sure nets would outweigh the anatomy, which matters
-# far more on a new patient than the training patients can show.
+# One fitted factor scales all the weights. Without it, the fit would raise only the nets' weights,
+# and a candidate's layer would count for too little on a new patient.
 LOG_SCALE_SPREAD = 1.0
 
 
