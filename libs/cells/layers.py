@@ -13,13 +13,16 @@ from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.spec import ALIGN_PX, Net, NetSpec, TransformerSpec
 from mucosa.libs.parallel import Spread
 from mucosa.libs.slides import Box, Slide
+from mucosa.libs.slides.cover import cover
 from mucosa.libs.slides.raster import Raster, dilate
+from mucosa.libs.slides.tissue import MASK_MPP
 
-# Both are of the tissue mask. The second is three steps of the default segmenter's windows.
+# Both are in pixels of the tissue mask.
 REGION_PX, SEGMENTED_REGION_PX = 128, 156
 CONTEXT_PX = 48  # of the net, read around each region
-# A transformer's windows lie this share of their side apart.
+# A transformer's windows lie at most this share of their side apart.
 STEP_SHARE = 0.82
+WINDOWS_PER_TASK = 6
 MOST_WEIGHT = 16
 # A patch of a layer is convincing if this share of it has at least this probability.
 CONVINCING_SHARE, CONVINCING_PROBABILITY = 0.4, 0.9
@@ -79,50 +82,53 @@ def regions_of(mask: Raster, side_px: int = REGION_PX) -> list[Box]:
 
 
 def segment(
-    names: tuple[str, ...], tissue: Raster, work: Callable[[Raster], Raster], spread: Spread
+    spec: NetSpec, tissue: Raster, work: Callable[[list[Box]], list[Raster]], spread: Spread
 ) -> Layers:
-    """`work` is `segment_region`, given its net and slide wherever it runs."""
-    votes = Raster(np.zeros((*tissue.values.shape, len(names)), np.uint16), tissue.mpp)
-    for found in spread(work, map(tissue.crop, regions_of(tissue, SEGMENTED_REGION_PX))):
-        votes.add(found)
+    """`work` is `segment_parts`, given its net and slide wherever it runs."""
+    votes = Raster(np.zeros((*tissue.values.shape, len(spec.classes)), np.uint16), tissue.mpp)
+    for found in spread(work, _tasks(tissue, spec)):
+        for each in found:
+            votes.add(each)
     beliefs, counted = np.zeros(votes.values.shape, np.uint8), votes.values[tissue.values]
     beliefs[tissue.values] = np.rint(counted * (255 / counted.sum(1, np.float32, keepdims=True)))
-    return Layers(names, tissue, beliefs)
+    return Layers(spec.classes, tissue, beliefs)
 
 
-def segment_region(net: Net, slide: Slide, tissue: Raster) -> Raster:
-    """Returns weighted beliefs for the region, and for whatever else the net saw around it."""
-    spec, scale = net.spec, tissue.mpp / net.spec.mpp
-    windows = _windows(tissue, spec)
-    overhang_px = spec.window_px // 2 if isinstance(spec, TransformerSpec) else 0
-    around = tissue.box.grown(round(overhang_px / scale))
-    votes = Raster(np.zeros((0, 0, len(spec.classes)), np.uint16), tissue.mpp).crop(around)
-    # Damage here was met, and listed, when the tissue was found.
-    for window, (_, logits) in zip(windows, predict(net, slide, windows, []), strict=True):
-        seen = votes.crop(window.scaled(1 / scale))
-        pixels = seen.centres() / spec.mpp - window[:2]
-        x, y = cv2.split((pixels / spec.stride_px - 0.5).astype(np.float32))
-        beliefs = [
-            cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for belief in cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))
-        ]
-        # Where windows overlap, each counts by how much context it has there.
-        to_edge = np.minimum(pixels, window[2:] - pixels).min(-1, keepdims=True) / scale
-        votes.add(seen.like(np.dstack(beliefs) * to_edge.clip(1, MOST_WEIGHT).astype(np.uint16)))
-    return votes
-
-
-def _windows(tissue: Raster, spec: NetSpec) -> list[Box]:
-    """Returns the boxes that the net is shown, in its own pixels."""
-    scale = tissue.mpp / spec.mpp
+def _tasks(tissue: Raster, spec: NetSpec) -> list[list[Box]]:
+    """Cuts the tissue into parts that the net sees at once, and groups them into units of work."""
     if not isinstance(spec, TransformerSpec):
-        return [tissue.occupied().scaled(scale).grown(CONTEXT_PX).aligned(ALIGN_PX)]
-    parts = tissue.box.split(max(1, int(spec.window_px * STEP_SHARE / scale)))
-    # Each window is centred on its tissue, which then has the most context on every side.
+        return [[tissue.crop(box).occupied()] for box in regions_of(tissue, SEGMENTED_REGION_PX)]
+    parts = cover(tissue, max(1, int(spec.window_px * STEP_SHARE * spec.mpp / tissue.mpp)))
+    return [parts[i : i + WINDOWS_PER_TASK] for i in range(0, len(parts), WINDOWS_PER_TASK)]
+
+
+def segment_parts(net: Net, slide: Slide, parts: list[Box]) -> list[Raster]:
+    """Returns weighted beliefs for each part. A transformer's cover its whole window."""
+    spec, scale = net.spec, MASK_MPP / net.spec.mpp
+    if isinstance(spec, TransformerSpec):
+        # Each window is centred on its tissue, which then has the most context on every side.
+        middles = [(box.x + box.width / 2, box.y + box.height / 2) for box in parts]
+        windows = [Box.around(x * scale, y * scale, spec.window_px) for x, y in middles]
+        parts = [window.scaled(1 / scale) for window in windows]
+    else:
+        windows = [box.scaled(scale).grown(CONTEXT_PX).aligned(ALIGN_PX) for box in parts]
+    # Damage here was met, and listed, when the tissue was found.
+    results = predict(net, slide, windows, [])
     return [
-        Box.around(
-            (box.x + box.right) * scale / 2, (box.y + box.bottom) * scale / 2, spec.window_px
-        )
-        for box in (tissue.crop(each).occupied() for each in parts)
-        if box.area
+        _votes(logits, window, part, spec)
+        for window, part, (_, logits) in zip(windows, parts, results, strict=True)
     ]
+
+
+def _votes(logits: Array, window: Box, part: Box, spec: NetSpec) -> Raster:
+    """Resamples the net's output for a window to a part of the tissue mask's grid."""
+    grid = Raster(np.empty((part.height, part.width)), MASK_MPP, part.x, part.y)
+    pixels = grid.centres() / spec.mpp - window[:2]
+    x, y = cv2.split((pixels / spec.stride_px - 0.5).astype(np.float32))
+    beliefs = [
+        cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        for belief in cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))
+    ]
+    # Where windows overlap, each counts by how much context it has there.
+    to_edge = np.minimum(pixels, window[2:] - pixels).min(-1, keepdims=True) * spec.mpp / MASK_MPP
+    return grid.like(np.dstack(beliefs) * to_edge.clip(1, MOST_WEIGHT).astype(np.uint16))

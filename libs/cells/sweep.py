@@ -9,7 +9,7 @@ import numpy as np
 
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.bundle import Bundle
-from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_region
+from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_parts
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.cells.scan import Scan, scan
 from mucosa.libs.nets.spec import NetSpec
@@ -42,8 +42,8 @@ class Tasks:
         slide.require_cell_detail()
         return find_tissue(slide), slide.mpp, slide.pyramid.origin
 
-    def segment(self, tissue: Raster) -> Raster:
-        return segment_region(self.model.net(SEGMENTER), self.slide, tissue)
+    def segment(self, parts: list[Box]) -> list[Raster]:
+        return segment_parts(self.model.net(SEGMENTER), self.slide, parts)
 
     def scan(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> Scan:
         return scan(self.model.quickest(net), self.slide, *maps, floor)
@@ -73,8 +73,7 @@ class Sweep:
 
     def layers(self) -> Layers:
         mask = self.tissue.sections.like(self.tissue.sections.values > 0)
-        names = self.tasks.model.specs[SEGMENTER].classes
-        return segment(names, mask, self.tasks.segment, self.spread)
+        return segment(self.tasks.model.specs[SEGMENTER], mask, self.tasks.segment, self.spread)
 
     def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Array:
         """As from `find_peaks`, best first, and each cell once."""

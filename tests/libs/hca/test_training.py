@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mucosa.libs.cells.labels import read_labels
-from mucosa.libs.cells.layers import segment, segment_region
+from mucosa.libs.cells.layers import segment, segment_parts
 from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
@@ -30,8 +30,8 @@ def test_two_annotated_layers_are_learned_and_the_others_are_kept(slide, cartoon
     fit_in_process(lesson)
 
     net = TorchNet(lesson.net, lesson.net.spec)
-    work = functools.partial(segment_region, net, slide.file.open())
-    layers = segment(net.spec.classes, slide.tissue, work, map)
+    work = functools.partial(segment_parts, net, slide.file.open())
+    layers = segment(net.spec, slide.tissue, work, map)
     for name, area in (slide.layers | swapped).items():
         assert slide.tissue.like(layers.mask(name)).at(slide.tissue_points(area)).mean() > 0.8, name
     assert f"mark no {MUSCULARIS}, {SEROSA};" in notes[0]
