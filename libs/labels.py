@@ -1,6 +1,7 @@
 """Names that people type: one spelling each, and which class is the disease."""
 
 import re
+from collections.abc import Iterable
 
 from mucosa.libs.errors import InputError
 
@@ -10,10 +11,15 @@ HEALTHY = re.compile(
 )
 
 
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Maps each name to the first one that differs from it only in case and spacing."""
+    firsts: dict[str, str] = {}
+    return {name: firsts.setdefault(" ".join(name.casefold().split()), name) for name in names}
+
+
 def require_one_spelling(names: set[str], source: str) -> None:
-    spellings: dict[str, str] = {}
-    for name in sorted(names):
-        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+    for name, first in first_spellings(sorted(names)).items():
+        if first != name:
             raise InputError(f"{source} has both '{first}' and '{name}'; spell it one way")
 
 

@@ -1,69 +1,72 @@
 """Tables as people save them, and CSV that is safe to open in a spreadsheet."""
 
 import csv
-import functools
 import io
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from mucosa.libs.errors import InputError
+from mucosa.libs.columns import column_key, name_columns
+from mucosa.libs.errors import InputError, is_storage_failure
 from mucosa.libs.files import Location
+from mucosa.libs.text import decode_text
 
-SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet"}
+WORKBOOKS, UNREAD_WORKBOOKS = {".xlsx", ".xlsm"}, {".xls", ".xlsb", ".ods", ".numbers"}
+SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS, *UNREAD_WORKBOOKS}
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 FORMULA_START = r"(?='*[=+\-@\t\r])"
-MISSING = {"", "na", "n/a", "#n/a", "nan", "-"}
+# What R, pandas and people write in place of any value, and in place of a number.
+EMPTY = {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL"}
+MISSING = {"na", "#n/a", "-", *map(str.lower, EMPTY)}
+FORMULA_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
 
 Row = dict[str, str]
 
 
-def read_table(path: Location, key_column: str) -> dict[int, Row]:
-    """Rows of text by their number in the file, with columns by `column_key` and no empty cells."""
+def read_table(path: Location, key_column: str, wanted: Collection[str] = ()) -> dict[int, Row]:
+    """Returns the rows by their number in the file, without their empty cells.
+
+    Columns are named as by `name_columns`. The `wanted` ones must be free of failed formulas.
+    """
     header, rows = read_cells(path, (key_column,))
-    names = list(map(column_key, header))
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise InputError(f"{path.name} has the column '{min(repeated)}' twice")
-    return {
-        number: {name: text for name, text in zip(names, texts, strict=True) if text}
-        for number, texts in rows.items()
-    }
-
-
-@functools.lru_cache
-def column_key(title: str) -> str:
-    """`Peak count` is peak_count, and `Patient ID` is patient."""
-    key = re.sub(r"[\s_-]+", "_", title.strip().lower())
-    return re.sub(r"^(patient|case|specimen)_?id$", r"\1", key)
+    names, table = name_columns(header, wanted, path.name), dict[int, Row]()
+    for number, texts in rows.items():
+        table[number] = row = Row()
+        for name, text in zip(names, texts, strict=True):
+            if name in wanted and FORMULA_ERROR.fullmatch(text):
+                raise InputError(f"{path.name}, row {number}: the {name} is the error {text}")
+            if name and text not in EMPTY and row.setdefault(name, text) != text:
+                raise InputError(f"{path.name} has the column '{name}' twice")
+    return table
 
 
 def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int, list[str]]]:
-    """The first row with one of `keys` in any case, and the filled rows under it by number."""
-    try:
-        grids = _grids(path)
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path.name} is not UTF-8 text; save it as CSV UTF-8") from error
-    except Exception as error:  # each format's parser has its own
-        raise InputError(f"{path.name} cannot be read as a table ({error})") from error
+    """Returns the first row with a title among `keys`, and the filled rows under it by number.
+
+    An empty key stands for a first row whose first title is empty, as R writes a matrix.
+    """
+    grids = _grids(path)
+    named = set(keys) - {""}
     tables = []
     for grid in grids:
-        headers = (i for i, row in enumerate(grid) if not set(keys).isdisjoint(_names(row)))
+        headers = (i for i, row in enumerate(grid) if not named.isdisjoint(_names(row)))
         tables += [(grid, index) for index in itertools.islice(headers, 1)]
+    if not tables and "" in keys:
+        tables = [(grid, 0) for grid in grids if grid and _has_row_names(grid)]
     if not tables:
-        raise InputError(f"{path.name} has no column named {' or '.join(map(repr, keys[:3]))}")
-    if len(tables) > 1 and path.suffix.lower() == ".xlsx":
+        titles = " or ".join(repr(each.replace("_", " ")) for each in keys[:3])
+        raise InputError(f"{path.name} has no column named {titles}")
+    if len(tables) > 1 and path.suffix.lower() in WORKBOOKS:
         raise InputError(f"{path.name} has several sheets with such a table; keep one")
     grid, first = max(tables, key=lambda table: len(table[0][table[1]]))
     header, rows = _texts(grid[first]), {}
     for number, texts in enumerate(map(_texts, grid[first + 1 :]), first + 2):
         if any(texts[len(header) :]):
             raise InputError(f"{path.name}, row {number}: there are more cells than columns")
-        if any(texts) and _names(texts) != _names(header):
+        if any(texts) and list(map(str.lower, texts)) != list(map(str.lower, header)):
             rows[number] = (texts + [""] * len(header))[: len(header)]
     return header, rows
 
@@ -85,23 +88,37 @@ def _texts(cells: list[str]) -> list[str]:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().lower() for cell in cells]
+    return [column_key(cell) for cell in cells]
+
+
+def _has_row_names(grid: list[list[str]]) -> bool:
+    return len(grid[0]) > 1 and not grid[0][0].strip() and all(grid[0][1:])
 
 
 def _grids(path: Location) -> list[list[list[str]]]:
-    """Every way to see the file as cells: each sheet, or each separator."""
-    content, suffix = path.read_bytes(), path.suffix.lower()
-    if suffix == ".xlsx":
-        sheets = pd.read_excel(io.BytesIO(content), None, header=None, dtype=str, na_filter=False)
-        return [sheet.to_numpy().tolist() for sheet in sheets.values()]
-    if suffix == ".parquet":
-        frame = pd.read_parquet(io.BytesIO(content)).convert_dtypes().astype("string").fillna("")
-        return [[list(frame.columns), *frame.to_numpy().tolist()]]
-    text = content.decode("utf-8-sig")
-    return [
-        list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
-        for separator in ("\t" if suffix == ".tsv" else "") + ",;\t|"
-    ]
+    """Returns every way to see the file as cells: each sheet, or each separator."""
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_WORKBOOKS:
+        raise InputError(f"{path.name} is a kind of workbook that cannot be read; save it as xlsx")
+    try:
+        content = path.read_bytes()
+        if suffix in WORKBOOKS:
+            from mucosa.libs.workbook import read_sheets  # openpyxl is slow to import
+
+            return read_sheets(content)
+        if suffix == ".parquet":
+            frame = pd.read_parquet(io.BytesIO(content)).convert_dtypes().astype("string")
+            return [[list(frame.columns), *frame.fillna("").to_numpy().tolist()]]
+        lines = list(io.StringIO(decode_text(content), newline=""))
+        return [
+            list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+            for separator in ("\t" if suffix == ".tsv" else "") + ",;\t|"
+        ]
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist") from error
+    except Exception as error:  # each format's parser has its own
+        cause = "cannot be read" if is_storage_failure(error) else f"is damaged or no {suffix} file"
+        raise InputError(f"{path.name} {cause} ({error})") from error
 
 
 def csv_text(table: pd.DataFrame) -> str:

@@ -22,7 +22,7 @@ class Comparison(BaseModel, frozen=True):
 def of_images(predictions: Sequence[Prediction], positive: str) -> Finding:
     """The disease is patchy: one image proves it, and only all of them rule it out."""
     labels = {each.label for each in predictions}
-    return "EoE" if positive in labels else "no result" if None in labels else "not EoE"
+    return "EoE" if positive in labels else "not EoE" if labels and all(labels) else "no result"
 
 
 def of_count(count: Count) -> Finding:
@@ -35,7 +35,9 @@ def of_count(count: Count) -> Finding:
 
 
 def of_score(score: Score, positive: str) -> Finding:
-    return "no result" if score.call is None else "EoE" if score.call == positive else "not EoE"
+    if score.call is None:
+        return "no result"
+    return "borderline" if score.near_cutoff else "EoE" if score.call == positive else "not EoE"
 
 
 def compare(findings: dict[str, Finding], faults: dict[str, list[str]]) -> Comparison:

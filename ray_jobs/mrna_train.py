@@ -22,9 +22,11 @@ def run(config: MrnaTrain) -> int:
         open_output(config, ("model.json", ARRAYS), source.state) as output,
         spread_for(source, config.compute) as spread,
     ):
+        say(f"Training on {len(source.lanes)} lanes")
         model = train_model(source, config, config.code_sets, spread)
         cohort = cohort_for(model, source, config.code_sets)
         say(*cohort.problems, *model.card.trained_on.notes)
+        say("Testing it on patients that each fit has not seen")
         trials = run_trials(model, cohort, model.card.recipe, spread)
         held_out = {name: trial.figures.positive for name, trial in trials.items()}
         model = replace(model, card=model.card.model_copy(update={"held_out": held_out}))

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from mucosa.libs.errors import InputError
+from mucosa.libs.mrna.archives import lanes_in_archive
 from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.rcc import is_rcc, zip_members
-from mucosa.libs.mrna.sources import Source, lane_or_cause, require_each_once
+from mucosa.libs.mrna.rcc import lane_or_cause, looks_like_rcc
+from mucosa.libs.mrna.sources import COLUMNS, Source, require_each_once
 from mucosa.libs.tables import Row, read_table
 from mucosa.serve.uploads import Upload
 
@@ -27,11 +28,11 @@ class LaneRequest:
     def source(self) -> Source:
         found: list[tuple[str, Lane | str]] = []
         for file in self.files:
-            if is_rcc(file.name):
+            is_zip = file.name.lower().endswith(".zip")
+            if is_zip and not self.sites:
+                found += lanes_in_archive(file.name, file.open, MOST_LANES)
+            elif not is_zip and looks_like_rcc(file.name, file.open):
                 found.append((file.name, lane_or_cause(file.name, file.open)))
-            elif file.name.lower().endswith(".zip") and not self.sites:
-                members = zip_members(file.name, file.open, MOST_LANES)
-                found += [(name, lane_or_cause(name, opener)) for name, opener in members]
             else:
                 raise InputError(f"{file.name} is no RCC file; a zip goes without sites")
             if len(found) > MOST_LANES:
@@ -63,7 +64,7 @@ class LaneRequest:
                 "a manifest must be CSV or TSV of 1 MB at most, and goes without sites"
             )
         with manifest.on_disk() as path:
-            rows = list(read_table(path, "path").values())
+            rows = list(read_table(path, "path", COLUMNS).values())
         if not 0 < len(rows) <= MOST_LANES or not all("path" in row for row in rows):
             raise InputError(f"{manifest.name} must have 1 to {MOST_LANES} rows, each with a path")
         names = [_lane_meant(row, sent) for row in rows]

@@ -7,6 +7,8 @@ from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.metrics import resample
 
 RESAMPLES = 200
+# A score from 0 to 100 that lies this near the cut-off is a borderline finding.
+NEAR_POINTS = 10
 
 
 class Cutoff(BaseModel, frozen=True):
@@ -19,7 +21,7 @@ class Cutoff(BaseModel, frozen=True):
         return Cutoff(value=value, low=min(self.low, value), high=max(self.high, value))
 
     def is_near(self, score: float) -> bool:
-        return self.low < score < self.high or score == self.value
+        return abs(score - self.value) <= NEAR_POINTS
 
     def __str__(self) -> str:
         return f"{self.value:.1f} ({self.low:.1f}–{self.high:.1f})"

@@ -12,6 +12,7 @@ from mucosa.libs.mrna.cohort import Cohort, Layout, deal_folds
 from mucosa.libs.mrna.cutoff import best_cutoff
 from mucosa.libs.mrna.deciders import Forest, Linear
 from mucosa.libs.mrna.estimators import compare, score_pipeline
+from mucosa.libs.mrna.profile import Profile
 from mucosa.libs.mrna.scorer import Axis, Fitted, MarkerLoop, Scorer, marker_level
 from mucosa.libs.mrna.settings import PAPER_CUTOFF, Recipe
 
@@ -77,7 +78,7 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
             for one, other in pipeline[1].pairs_
         ]
         weights = np.tensordot(signs, decider.factor_weights, 1)
-    return Scorer(layout, fitted, decider, Axis(weights, middle), marker)
+    return Scorer(layout, fitted, decider, Axis(weights, middle), marker, Profile.of(logs_by_site))
 
 
 def _fitted(layout: Layout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:

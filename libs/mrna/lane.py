@@ -76,6 +76,7 @@ def _probes(classes: tuple[str, ...], names: tuple[str, ...]) -> Probes:
             "snv": "an SNV",
             "protein": "a protein",
             "ligation": "a miRNA",
+            "endogenous1": "a miRNA",
             "invariant": "a CNV",
         }
         assay = next((assays[key] for key in assays if any(key in kind for kind in kinds)), None)

@@ -16,6 +16,7 @@ from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.mrna.cohort import Layout
 from mucosa.libs.mrna.deciders import Forest, Linear
 from mucosa.libs.mrna.normalise import Reference
+from mucosa.libs.mrna.profile import Profile
 from mucosa.libs.mrna.scorer import Axis, Fitted, Scorer
 from mucosa.libs.mrna.settings import Recipe
 
@@ -72,6 +73,7 @@ class ScoreModel:
                 part(index, "decider", Forest if card.recipe.classifier == "forest" else Linear),
                 part(index, "evidence", Axis),
                 part(index, "marker", Axis) if fitted.marker else None,
+                part(index, "profile", Profile) if f"{index}.profile.mean" in arrays else None,
             )
             for index, fitted in enumerate(card.scorers)
         ]
@@ -81,7 +83,7 @@ class ScoreModel:
         arrays: dict[str, Array] = {
             f"{index}.{name}.{key}": np.ascontiguousarray(array)
             for index, scorer in enumerate(self.scorers)
-            for name in ("decider", "evidence", "marker")
+            for name in ("decider", "evidence", "marker", "profile")
             if (part := getattr(scorer, name))
             for key, array in vars(part).items()
         }

@@ -1,4 +1,4 @@
-"""The paper's limits on the two factors, and the vendor's four checks."""
+"""The paper's limits on the two factors, and the vendor's checks."""
 
 import math
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.normalise import Reference
+from mucosa.libs.mrna.normalise import Reference, geometric_mean
 from mucosa.libs.mrna.panel import Panel, panel_of
 from mucosa.libs.mrna.settings import Normalisation
 from mucosa.libs.mrna.sources import Lanes
@@ -18,6 +18,9 @@ from mucosa.libs.mrna.sources import Lanes
 FEMTOMOLAR = {"POS_A": 128, "POS_B": 32, "POS_C": 8, "POS_D": 2, "POS_E": 0.5, "POS_F": 0.125}
 # The vendor leaves out the last, which lies in the background.
 FAINTEST = "POS_F"
+LEAST_HOUSEKEEPER_MEAN = 32
+# Housekeepers at background fail a lane if they raise all its values by more than this factor.
+MOST_DISTORTION = 1.15
 
 
 class Check(BaseModel, frozen=True):
@@ -106,7 +109,10 @@ def _check(lane: Lane, counts: Array, panel: Panel, reference: Reference, qc: st
         *_outside("the positive-control factor", first, 0.33, 3),
         *_outside("the housekeeping factor", second, 0.1, 10),
     ]
+    level = float(geometric_mean(panel.of_housekeepers(counts)))
     vendors = [
+        *_housekeepers_at_background(counts, panel),
+        *_outside("the housekeepers' geometric mean", level, LEAST_HOUSEKEEPER_MEAN),
         *_outside("the percentage of fields counted", counted, 75),
         *_outside("the binding density", lane.binding_density, 0.1, densest),
         *_outside("the R² of the positive controls", linearity, 0.95),
@@ -127,6 +133,29 @@ def _check(lane: Lane, counts: Array, panel: Panel, reference: Reference, qc: st
         reason="; ".join(papers + vendors),
         **{name: round(value, 7) for name, value in figures.items() if not math.isnan(value)},
     )
+
+
+def background(counts: Array, panel: Panel) -> Array:
+    """Returns the negatives' mean plus two standard deviations. Without negatives, it is 1."""
+    if len(panel.negatives) < 2:
+        return np.ones(counts.shape[:-1])
+    negatives = panel.of_negatives(counts)
+    level: Array = (negatives.mean(-1) + 2 * negatives.std(-1, ddof=1)).clip(1)
+    return level
+
+
+def _housekeepers_at_background(counts: Array, panel: Panel) -> list[str]:
+    housekeepers, floor = panel.of_housekeepers(counts), background(counts, panel)
+    lost = housekeepers <= floor
+    if lost.all():
+        return [f"every housekeeper is within the background of {floor:.0f}"]
+    if geometric_mean(housekeepers[~lost]) <= MOST_DISTORTION * geometric_mean(housekeepers):
+        return []
+    return [
+        f"the housekeeper {name} reads {count:.0f}, within the background of {floor:.0f}"
+        for name, count in zip(panel.housekeepers, housekeepers, strict=True)
+        if 0 < count <= floor
+    ]
 
 
 def _outside(what: str, value: float, low: float, high: float = math.inf) -> list[str]:

@@ -1,12 +1,12 @@
-"""The instrument's own files: RCC, plain, gzipped or in a zip."""
+"""The instrument's own files: RCC, plain or gzipped, and as a spreadsheet saves it again."""
 
+import contextlib
 import csv
-import functools
 import gzip
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import IO
@@ -14,11 +14,12 @@ from typing import IO
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.counts import read_counts
 from mucosa.libs.mrna.lane import Lane, read_probes
-from mucosa.libs.tables import read_number
+from mucosa.libs.tables import UNREAD_WORKBOOKS, WORKBOOKS, read_number
+from mucosa.libs.text import decode_text
 
 # Real ones have some 30 kB.
 LARGEST_BYTES = 2 << 20
-MOST_IN_A_ZIP = 20_000
+COLUMNS = ["CodeClass", "Name", "Accession", "Count"]
 # What unpacking and parsing raise on a damaged file.
 BROKEN = (
     OSError,
@@ -35,34 +36,38 @@ Opener = Callable[[], IO[bytes]]
 
 def is_rcc(name: str) -> bool:
     # macOS leaves a hidden twin of each file in zips and on shared disks.
-    return name.lower().endswith((".rcc", ".rcc.gz")) and PurePosixPath(name).name[0] != "."
+    return bool(re.fullmatch(r"[^.].*\.rcc(\.\w+)*", PurePosixPath(name).name.lower()))
+
+
+def looks_like_rcc(name: str, opener: Opener) -> bool:
+    """A file that was saved again as text may have lost its suffix, but not its first line."""
+    path = PurePosixPath(name)
+    if not path.name.startswith(".") and path.suffix.lower() in {"", ".csv", ".tsv", ".txt"}:
+        with contextlib.suppress(*BROKEN), opener() as file:
+            if "<Header>" in decode_text(file.read(32)):
+                return True
+    return is_rcc(name)
+
+
+def lane_or_cause(name: str, opener: Opener) -> Lane | str:
+    try:
+        return read_rcc(name, opener)
+    except InputError as error:
+        return str(error)
 
 
 def read_rcc(name: str, opener: Opener) -> Lane:
+    if PurePosixPath(name).suffix.lower() in WORKBOOKS | UNREAD_WORKBOOKS:
+        raise InputError(f"{name} is an RCC file saved as a workbook; give the original")
     try:
         with opener() as file:
             stream = gzip.GzipFile(fileobj=file) if name.lower().endswith(".gz") else file
             content = stream.read(LARGEST_BYTES + 1)
         if len(content) > LARGEST_BYTES:
             raise InputError(f"{name} is over {LARGEST_BYTES >> 20} MB, which no RCC file is")
-        return parse_rcc(name, content.decode("utf-8-sig", "replace"))
+        return parse_rcc(name, decode_text(content))
     except FileNotFoundError as error:
         raise InputError(f"{name} does not exist") from error
-    except BROKEN as error:
-        raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
-
-
-def zip_members(
-    name: str, opener: Opener, most: int = MOST_IN_A_ZIP
-) -> Iterator[tuple[str, Opener]]:
-    """Each member's opener works until the next is yielded."""
-    try:
-        with opener() as file, zipfile.ZipFile(file) as archive:
-            members = [each for each in archive.infolist() if is_rcc(each.filename)]
-            if not 0 < len(members) <= most:
-                raise InputError(f"{name} must hold 1 to {most:,} RCC files")
-            for member in members:
-                yield member.filename, functools.partial(archive.open, member)
     except BROKEN as error:
         raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
 
@@ -73,20 +78,20 @@ def parse_rcc(name: str, text: str) -> Lane:
         if start < 0 or (end := text.find(f"</{title}>", start)) < 0:
             raise InputError(f"{name} is truncated or no RCC file: it lacks a whole {title}")
         # A spreadsheet saves the file again with its own separator.
-        separator = re.search(r"FileVersion(.)", text)
-        lines = text[start:end].splitlines()[1:]
+        separator = re.search(r'FileVersion"?(.)', text)
+        lines = text[start:end].removesuffix('"').splitlines()[1:]
         return [
             row
             for row in csv.reader(lines, delimiter=separator[1] if separator else ",")
-            if any(row)
+            if "".join(row).strip()
         ]
 
     attributes = section("Sample_Attributes") + section("Lane_Attributes")
     about = {row[0]: row[1].strip() for row in attributes if row[1:]}
     rows = section("Code_Summary")
-    if len(rows) < 2 or rows[0][:4] != ["CodeClass", "Name", "Accession", "Count"]:
+    if len(rows) < 2 or [cell.strip() for cell in rows[0][:4]] != COLUMNS:
         raise InputError(f"{name} has no counts under CodeClass, Name, Accession and Count")
-    if short := [row for row in rows if len(row) < 4 or any(row[4:])]:
+    if short := [row for row in rows if len(row) < 4 or "".join(row[4:]).strip()]:
         raise InputError(f"{name} is damaged: the row '{','.join(short[0])}' has no four cells")
     classes, names, _, cells, *_ = zip(*rows[1:], strict=False)
     probes = read_probes(classes, names, name)

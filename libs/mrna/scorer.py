@@ -10,6 +10,7 @@ from mucosa.libs.mrna.cohort import Layout
 from mucosa.libs.mrna.cutoff import Cutoff
 from mucosa.libs.mrna.deciders import Forest, Linear
 from mucosa.libs.mrna.normalise import Reference
+from mucosa.libs.mrna.profile import USUAL_SPREAD, Profile
 
 DRIVERS = 5
 
@@ -55,6 +56,13 @@ class Scorer:
     # From midway between the other classes and the positive one, towards the positive one.
     evidence: Axis
     marker: Axis | None
+    # None in a bundle of format 1.
+    profile: Profile | None
+
+    def distances(self, counts: Array) -> Array:
+        """Returns how far each lane lies from the cohort. `counts` are (samples, sites, probes)."""
+        profile = self.profile or Profile(self.evidence.origin, np.array(USUAL_SPREAD))
+        return profile.distances(self.fitted.reference.log_targets(counts, self.layout.panel))
 
     def logs(self, rows: Array) -> Array:
         return self.fitted.reference.log_targets(self.layout.split(rows)[0], self.layout.panel)

@@ -1,6 +1,7 @@
 """Scores and calls. A sample's own lanes and the bundle decide them, and nothing else does."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -8,7 +9,9 @@ from pydantic import BaseModel
 from mucosa.libs.arrays import Array
 from mucosa.libs.mrna.cohort import Cohort, assemble
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.mrna.qc import check_lanes
+from mucosa.libs.mrna.normalise import geometric_mean
+from mucosa.libs.mrna.profile import FARTHEST
+from mucosa.libs.mrna.qc import Checked, background, check_lanes
 from mucosa.libs.mrna.scorer import Scorer, marker_level
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.status import Status
@@ -35,17 +38,46 @@ class Score(BaseModel, frozen=True):
 
 
 def score_source(model: ScoreModel, source: Source, code_sets: Collection[str] = ()) -> list[Score]:
-    return score_cohort(cohort_for(model, source, code_sets), model.scorers, model.card.positive)
+    checked = _check(model, source, code_sets)
+    cohort = _without_outliers(assemble(source.samples(), checked, model.card.layout), model)
+    scores = score_cohort(cohort, model.scorers, model.card.positive)
+    for sample, score in zip(cohort.samples, scores, strict=True):
+        checks = (checked.checks[lane] for lane in sample.lanes.values())
+        score.reasons.extend(
+            f"{each.lane} passes under qc={model.card.recipe.qc}, although {each.reason}"
+            for each in checks
+            if each.passed and each.reason
+        )
+    return scores
 
 
 def cohort_for(model: ScoreModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:
+    return assemble(source.samples(), _check(model, source, code_sets), model.card.layout)
+
+
+def _check(model: ScoreModel, source: Source, code_sets: Collection[str]) -> Checked:
     card = model.card
     for column in card.layout.extras:
         source.require_column(column)
-    checked = check_lanes(
-        source.lanes, card.layout.panel, card.reference, card.recipe.qc, code_sets
-    )
-    return assemble(source.samples(), checked, card.layout)
+    return check_lanes(source.lanes, card.layout.panel, card.reference, card.recipe.qc, code_sets)
+
+
+def _without_outliers(cohort: Cohort, model: ScoreModel) -> Cohort:
+    """Drops the lanes that are empty or unlike the training cohort, under any `qc=`."""
+    panel, counts = cohort.layout.panel, cohort.counts.copy()
+    distances, gaps = model.scorers[0].distances(counts), [list(each) for each in cohort.gaps]
+    empty = geometric_mean(panel.of_housekeepers(counts)) <= background(counts, panel)
+    for row, site in np.argwhere(empty | (distances > FARTHEST)).tolist():
+        lane = " ".join(filter(None, ("the", cohort.layout.sites[site], "lane")))
+        cause = (
+            "holds no RNA above the background"
+            if empty[row, site]
+            else f"is unlike the training cohort, as another tissue or a failed assay would be "
+            f"(a distance of {distances[row, site]:.1f}, over {FARTHEST})"
+        )
+        gaps[row].append(f"{lane} of {cohort.samples[row]} {cause}")
+        counts[row, site] = np.nan
+    return replace(cohort, counts=counts, gaps=gaps)
 
 
 def score_cohort(

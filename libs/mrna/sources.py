@@ -8,13 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from mucosa.libs import tables
+from mucosa.libs.columns import column_key
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, beside, digest, locate
 from mucosa.libs.labels import require_one_spelling
+from mucosa.libs.mrna.archives import is_archive, lanes_in_archive
 from mucosa.libs.mrna.count_table import HEADINGS, read_count_table
 from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.rcc import Opener, is_rcc, read_rcc, zip_members
+from mucosa.libs.mrna.rcc import lane_or_cause, looks_like_rcc
 
+COLUMNS = ("path", "lane", "patient", "visit", "site", "label", "split")
 # Each lane by its name, or why it could not be read.
 Lanes = dict[str, Lane | str]
 
@@ -33,7 +36,7 @@ class Sample:
 
     def text(self, column: str) -> str:
         """It may stand on any or all of the sample's rows."""
-        key = tables.column_key(column)
+        key = column_key(column)
         values = {row[key] for row in self.rows if key in row}
         if len(values) > 1:
             raise InputError(f"{self} has the {column} '{min(values)}' and also '{max(values)}'")
@@ -61,7 +64,7 @@ class Source:
         return digest(self.rows, *lanes)
 
     def require_column(self, column: str) -> None:
-        if not any(tables.column_key(column) in row for row in self.rows.values()):
+        if not any(column_key(column) in row for row in self.rows.values()):
             raise InputError(f"data= must be a manifest with values in a '{column}' column")
 
     def samples(self) -> list[Sample]:
@@ -90,9 +93,9 @@ def read_source(data: str) -> Source:
     path = locate(data)
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir():
+    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not _is_lane(path):
         header, _ = tables.read_cells(path, ("path", *HEADINGS))
-        if "path" in map(str.lower, header):
+        if "path" in map(column_key, header):
             return _read_manifest(path)
     found = list(_lanes_in_folder(path) if path.is_dir() else _lanes_in_file(path, path.name))
     if not found:
@@ -110,11 +113,11 @@ def _read_manifest(path: Location) -> Source:
             return str(error)
 
     named, places = [], []
-    for number, row in tables.read_table(path, "path").items():
+    for number, row in tables.read_table(path, "path", COLUMNS).items():
         if "path" not in row:
             raise InputError(f"{path.name}, row {number}: the path is empty")
         file, wanted = beside(path.parent, row["path"]), row.get("lane", "")
-        if is_rcc(file.name):
+        if wanted and _is_lane(file):
             # Labs note the cartridge's lane here too, which picks nothing in an RCC file.
             wanted = ""
         name = f"{row['path']}:{wanted}" if wanted else row["path"]
@@ -149,29 +152,25 @@ def require_each_once(names: list[str], source: str) -> None:
 def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
     for path in map(locate, sorted(map(str, folder.rglob("*")))):
         name = Path(str(path)).relative_to(str(folder)).as_posix()
-        if is_rcc(name) or (path.suffix.lower() == ".zip" and path.name[0] != "."):
+        if not path.is_dir() and (is_archive(name) or _is_lane(path)):
             try:
                 yield from _lanes_in_file(path, name)
             except InputError as error:
                 yield name, str(error)
 
 
+def _is_lane(path: Location) -> bool:
+    return not is_archive(path.name) and looks_like_rcc(path.name, lambda: path.open("rb"))
+
+
 def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:
-    if is_rcc(path.name):
+    if _is_lane(path):
         yield name, lane_or_cause(name, lambda: path.open("rb"))
     elif not path.exists():
         raise InputError(f"{name} does not exist")
-    elif path.suffix.lower() == ".zip":
-        for member, opener in zip_members(name, lambda: path.open("rb")):
-            yield member, lane_or_cause(member, opener)
+    elif is_archive(path.name):
+        yield from lanes_in_archive(name, lambda: path.open("rb"))
     elif path.suffix.lower() in tables.SUFFIXES:
         yield from ((lane.name, lane) for lane in read_count_table(path))
     else:
-        raise InputError(f"{name} is no RCC file, zip, or table (CSV, TSV or xlsx)")
-
-
-def lane_or_cause(name: str, opener: Opener) -> Lane | str:
-    try:
-        return read_rcc(name, opener)
-    except InputError as error:
-        return str(error)
+        raise InputError(f"{name} is no RCC file, zip, tar file, or table (CSV, TSV or xlsx)")

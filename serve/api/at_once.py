@@ -7,12 +7,12 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from mucosa.libs.columns import column_key
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import InputError
 from mucosa.libs.review.users import Role
 from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
-from mucosa.libs.tables import column_key
 from mucosa.serve.answers import Classified, Counted, Scored, WorkedUp
 from mucosa.serve.api.types import Line, allowed
 from mucosa.serve.calls import ask

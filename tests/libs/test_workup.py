@@ -1,7 +1,8 @@
 import pytest
 
 from mucosa.libs.eoe.voting import Prediction
-from mucosa.libs.workup import compare, of_images
+from mucosa.libs.mrna.scoring import Score
+from mucosa.libs.workup import compare, of_images, of_score
 
 
 @pytest.mark.parametrize(
@@ -11,6 +12,11 @@ from mucosa.libs.workup import compare, of_images
 def test_an_unread_image_is_never_a_negative(labels, finding):
     images = [Prediction(path="", status="ok", label=each, patches=1, reason="") for each in labels]
     assert of_images(images, "EoE") == finding
+
+
+def test_a_score_near_the_cutoff_is_borderline():
+    score = Score(patient="p", visit="", status="ok", call="Control", near_cutoff=True)
+    assert of_score(score, "EoE") == "borderline"
 
 
 def test_disagreement_and_failure_are_said():

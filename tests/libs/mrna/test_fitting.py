@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
@@ -8,7 +10,7 @@ from mucosa.libs.mrna.cutoff import best_cutoff
 from mucosa.libs.mrna.estimators import score_pipeline
 from mucosa.libs.mrna.evaluation import run_trials
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.mrna.scoring import cohort_for, score_cohort
+from mucosa.libs.mrna.scoring import cohort_for, score_cohort, score_source
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.simulation import write_cohort
 from mucosa.libs.mrna.sources import read_source
@@ -96,11 +98,36 @@ def test_the_marker_limit_is_the_mean_and_two_standard_errors(model, source):
     assert loop.high == (counts[cohort.labels == "EoE"] > loop.high_above).sum() == 20 - loop.low
 
 
-def test_a_cutoff_lies_in_the_best_gap_and_its_interval_spans_it():
+@pytest.mark.parametrize(
+    ("spoil", "cause", "stores_profile"),
+    [
+        (lambda counts, targets: counts * 0, "holds no RNA", True),
+        (lambda counts, targets: counts * 0, "holds no RNA", False),
+        (lambda counts, targets: np.where(targets, 8, counts), "unlike the training", True),
+        (lambda counts, targets: np.where(targets, 8, counts), "unlike the training", False),
+        (lambda counts, targets: np.where(targets, 2e5 / counts, counts), "unlike the", True),
+    ],
+)
+def test_a_lane_unlike_the_cohort_is_never_called(model, source, spoil, cause, stores_profile):
+    card = model.card.model_copy(update={"recipe": Recipe(qc="none")})
+    scorers = model.scorers if stores_profile else [replace(s, profile=None) for s in model.scorers]
+    lanes = {
+        name: replace(lane, counts=spoil(lane.counts, np.equal(lane.probes.kinds, "endogenous")))
+        if name.startswith("train-Control-1_")
+        else lane
+        for name, lane in source.lanes.items()
+    }
+    scores = score_source(ScoreModel(card, scorers), replace(source, lanes=lanes))
+    (withheld,) = (each for each in scores if each.status != "ok")
+    assert (withheld.patient, withheld.call) == ("train-Control-1", None)
+    assert cause in withheld.reasons[0]
+
+
+def test_a_cutoff_lies_in_the_best_gap_and_only_scores_beside_it_are_near():
     scores = np.array([1, 2, 3, 60, 10, 30, 40, 50, 70, 90.0])
     cutoff = best_cutoff(scores, np.arange(10) >= 5, np.arange(10), np.random.default_rng(0))
     assert cutoff.value == 20
-    assert cutoff.is_near(12) and cutoff.is_near(29) and not cutoff.is_near(95)
+    assert cutoff.is_near(12) and cutoff.is_near(29) and not any(map(cutoff.is_near, (2, 35, 99)))
 
 
 def test_folds_keep_a_patients_visits_together():

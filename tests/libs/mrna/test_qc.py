@@ -27,6 +27,7 @@ def scaled(rcc, rows, factor):
         (lambda rcc: scaled(rcc, "Positive|Negative", 0.2), "positive-control factor", True),
         (lambda rcc: scaled(rcc, "Housekeeping", 0.05), "housekeeping factor", True),
         (lambda rcc: scaled(rcc, "Housekeeping,TBP", 0), "the housekeeper TBP is zero", True),
+        (lambda rcc: scaled(rcc, "Housekeeping,TBP", 0.025), "TBP reads", False),
         (lambda rcc: rcc.replace("FovCounted,550", "FovCounted,400"), "fields counted", False),
         (lambda rcc: rcc.replace("Density,0.6", "Density,2.3"), "over 2.25", False),
         (
@@ -43,6 +44,13 @@ def test_each_check_fails_a_lane_with_its_reason(rcc, change, cause, is_the_pape
     assert problem.startswith("x fails QC") and cause in problem
     assert checked(rcc, change(rcc), qc="paper").checks["x"].passed != is_the_papers
     assert checked(rcc, change(rcc), qc="none").checks["x"].passed
+
+
+def test_a_cohort_with_too_little_rna_fails_the_vendors_floor(rcc):
+    faint = scaled(scaled(rcc, "Housekeeping", 0.02), "Negative", 0)
+    lanes = {"a": parse_rcc("a", faint)}
+    result = check_lanes(lanes, *settle_reference(lanes, Normalisation()), "all")
+    assert "geometric mean" in result.problems[0] and "under 32" in result.problems[0]
 
 
 def test_a_lane_of_another_code_set_or_without_a_probe_is_named(rcc):

@@ -1,6 +1,7 @@
 import gzip
 import io
 import re
+import tarfile
 import zipfile
 
 import pandas as pd
@@ -9,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.rcc import parse_rcc
-from mucosa.libs.mrna.sources import lane_or_cause, read_source
+from mucosa.libs.mrna.rcc import lane_or_cause, parse_rcc
+from mucosa.libs.mrna.sources import read_source
 
 TABLE = "CodeClass,Name,a,b\nEndogenous,CCL26,1200,7\nHousekeeping,ACTB,30,40\n"
 
@@ -39,6 +40,32 @@ def test_every_wrapping_of_an_rcc_file_reads_the_same(tmp_path, rcc):
     assert list(found) == ["a.RCC", "b.rcc", "c.RCC.gz", "run/d.RCC"]
     assert all(each == found["a.RCC"] for each in found.values())
     assert found["a.RCC"]["POS_A"] == int(re.search(r"POS_A\(128\),none,(\d+)", rcc)[1])
+
+
+def test_no_lane_is_passed_over(tmp_path, rcc):
+    quoted = "\n".join('"' + line.replace(",", '","') + '"' for line in rcc.splitlines())
+    (tmp_path / "a.RCC.csv").write_text(quoted)
+    (tmp_path / "b.txt").write_text(rcc.replace("\r\n", " \n"), encoding="utf-16")
+    (tmp_path / "c.RCC.xlsx").touch()
+    (tmp_path / "notes.txt").write_text("Run of March")
+    with zipfile.ZipFile(inner := io.BytesIO(), "w") as archive:
+        archive.writestr("d.RCC", rcc)
+    with zipfile.ZipFile(tmp_path / "outer.zip", "w") as archive:
+        archive.writestr("inner.ZIP", inner.getvalue())
+        archive.writestr("more.7z", "")
+    with tarfile.open(tmp_path / "GSE0_RAW.tar", "w") as tar:
+        (member := tarfile.TarInfo("e.RCC.gz")).size = len(content := gzip.compress(rcc.encode()))
+        tar.addfile(member, io.BytesIO(content))
+    found = counts_in(tmp_path)
+    assert "saved as a workbook" in found.pop("c.RCC.xlsx") and "unpack it" in found.pop("more.7z")
+    assert list(found) == ["e.RCC.gz", "a.RCC.csv", "b.txt", "inner.ZIP/d.RCC"]
+    assert all("CCL26" in each and each == found["e.RCC.gz"] for each in found.values())
+    assert counts_in(tmp_path / "a.RCC.csv") == {"a.RCC.csv": found["e.RCC.gz"]}
+
+
+def test_a_mirna_assay_is_refused_as_such(rcc):
+    with pytest.raises(InputError, match="is a miRNA assay"):
+        parse_rcc("a.RCC", rcc.replace("Endogenous", "Endogenous1"))
 
 
 @given(st.floats(0, 1))
@@ -78,6 +105,10 @@ def test_a_bomb_or_a_broken_archive_fails_alone(tmp_path, rcc):
         "Raw counts, March\n\n" + TABLE.replace("\nH", "\n,,,\nH"),
         TABLE.replace("CodeClass,Name", "codeclass,NAME").replace("Endogenous", "endogenous "),
         "Gene\ta\tb\nCCL26\t1200\t7\nACTB\t30\t40\n",
+        '"","a","b"\n"CCL26",1200,7\n"ACTB",30,40\n',
+        "Gene.Name,Pathway,a,b,Total\nCCL26,Th2,1200,7,1207\nACTB,,30,40,70\n",
+        "Probe Name,Annotation,Accession #,% Samples above Threshold,Avg Count,a,b\n"
+        "CCL26,,NM_1.4,100,603.5,1200,7\nACTB,,NM_2.1,100,35,30,40\n",
     ],
 )
 def test_count_tables_as_people_save_them(tmp_path, text):
