@@ -5,31 +5,44 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import shapely
 from defusedxml import ElementTree
+from shapely.geometry.base import BaseGeometry
 from shapely.geometry.polygon import orient
 
-from mucosa.libs.annotations.shape import Shape
+from mucosa.libs.annotations.shape import Shape, repaired
 
 COLOUR = "#00c853"
+OTHER_ROOTS = {"Annotations": "ImageScope XML", "annotations": "NDP.view's NDPA"}
 
 
-def parse_asap(content: bytes) -> list[Shape]:
-    root = ElementTree.fromstring(content)
+def parse_asap(text: str) -> list[Shape]:
+    """Raises `ValueError`, with the cause in words, if the text is not ASAP's."""
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise ValueError(f"it is cut short or garbled at line {error.position[0]}") from error
     if root.tag != "ASAP_Annotations":
-        raise ValueError(f"its root is <{root.tag}>")
+        other = OTHER_ROOTS.get(root.tag, f"XML of another kind, <{root.tag}>")
+        raise ValueError(f"it is {other}; import it into QuPath, and export GeoJSON")
     shapes = []
     for annotation in root.iter("Annotation"):
+        kind, group = annotation.get("Type"), annotation.get("PartOfGroup", "None")
+        if kind == "Measurement" or not (points := _points(annotation)):
+            continue
+        if kind in {"Dot", "PointSet"} or len(points) == 1:
+            geometry: BaseGeometry = shapely.MultiPoint(points)
+        else:
+            geometry = shapely.Polygon(points) if points[2:] else shapely.LineString(points)
+        shapes.append(Shape("" if group == "None" else group, repaired(geometry)))
+    return shapes
+
+
+def _points(annotation: Element) -> list[list[float]]:
+    try:
         corners = sorted(annotation.iter("Coordinate"), key=lambda each: int(each.attrib["Order"]))
         # ASAP writes numbers in the computer's language.
-        points = [[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in corners]
-        kind, group = annotation.get("Type"), annotation.get("PartOfGroup", "None")
-        if kind == "Measurement" or not points:
-            continue
-        is_outline = kind not in {"Dot", "PointSet"} and len(points) > 2
-        geometry = shapely.Polygon(points) if is_outline else shapely.MultiPoint(points)
-        # By how the line winds, so that neither a cut nor a loop drawn by hand makes a hole.
-        valid = shapely.make_valid(geometry, method="structure")
-        shapes.append(Shape("" if group == "None" else group, valid))
-    return shapes
+        return [[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in corners]
+    except (KeyError, ValueError) as error:
+        raise ValueError(f"a corner of '{annotation.get('Name')}' has no numbers") from error
 
 
 def asap_text(shapes: Iterable[Shape]) -> str:

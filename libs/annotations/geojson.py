@@ -1,24 +1,44 @@
-"""QuPath's GeoJSON: a collection, a bare list or one feature."""
+"""QuPath's GeoJSON: a collection, a bare list or one feature, with any objects nested in them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import shapely
 from shapely.affinity import translate
+from shapely.errors import ShapelyError
 from shapely.geometry import mapping, shape
 
-from mucosa.libs.annotations.shape import Shape
+from mucosa.libs.annotations.shape import Shape, repaired
+
+# The end of an arrow's line that its head is drawn at.
+ARROW_TIPS = {"<": 0, ">": -1}
 
 
-def parse_geojson(content: bytes, origin: tuple[int, int]) -> list[Shape]:
-    document = json.loads(content)
-    features = document if isinstance(document, list) else document.get("features", [document])
-    return [
-        Shape(_label(feature.get("properties") or {}), shapely.make_valid(geometry))
-        for feature in features
-        for geometry in [translate(shape(feature["geometry"]), *origin)]
-    ]
+def parse_geojson(text: str, origin: tuple[int, int]) -> list[Shape]:
+    """Raises `ValueError`, with the cause in words, if the text is not GeoJSON."""
+    try:
+        return list(_shapes(json.loads(text), origin))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is empty, cut short or garbled at line {error.lineno}") from error
+    except (AttributeError, LookupError, TypeError, ValueError, ShapelyError) as error:
+        raise ValueError("it holds an object without a proper geometry or class") from error
+
+
+def _shapes(node: Any, origin: tuple[int, int]) -> Iterator[Shape]:
+    """Yields the shapes of a feature, a list or a collection, and of the objects nested in them."""
+    if isinstance(node, list) or "features" in node:
+        for each in node if isinstance(node, list) else node["features"]:
+            yield from _shapes(each, origin)
+        return
+    properties = node.get("properties") or {}
+    # The root of QuPath's hierarchy has no geometry.
+    if node["geometry"] and not (geometry := translate(shape(node["geometry"]), *origin)).is_empty:
+        arrowhead = (properties.get("metadata") or {}).get("arrowhead")
+        if isinstance(geometry, shapely.LineString) and arrowhead in ARROW_TIPS:
+            geometry = shapely.Point(geometry.coords[ARROW_TIPS[arrowhead]])
+        yield Shape(_label(properties), repaired(geometry))
+    yield from _shapes(properties.get("childObjects", []), origin)
 
 
 def _label(properties: dict[str, Any]) -> str:

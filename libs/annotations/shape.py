@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+import shapely
 from shapely.geometry.base import BaseGeometry
+
+# A line whose ends are nearer than this share of its length was meant as an outline.
+WIDEST_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -11,3 +15,14 @@ class Shape:
     geometry: BaseGeometry  # level-0 pixels
     name: str = ""
     score: float | None = None
+
+
+def repaired(geometry: BaseGeometry) -> BaseGeometry:
+    """Closes a line that nearly meets itself, and untangles an outline that crosses itself."""
+    if isinstance(geometry, shapely.LineString) and len(geometry.coords) > 3:
+        start, end = shapely.get_point(geometry, [0, -1])
+        if start.distance(end) <= WIDEST_GAP * geometry.length:
+            geometry = shapely.Polygon(geometry.coords)
+    # By how the line winds, so that neither a cut nor a loop drawn by hand makes a hole.
+    valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+    return geometry.centroid if valid.is_empty else valid

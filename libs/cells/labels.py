@@ -1,5 +1,6 @@
 """What a slide's annotations say, checked against the slide and measured in microns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from mucosa.libs.annotations import Shape, read_annotations
 from mucosa.libs.arrays import Array, Mask, Points
+from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import Box, Slide, SlideFile
@@ -20,6 +22,12 @@ AREA_OF_INTEREST, NEGATIVE_AREA = "Area of interest", "Negative area"
 UNCERTAIN, LOOK_ALIKE, IGNORE = "Uncertain", "Look-alike", "Ignore"
 # An outline wider than this goes around a group of cells, not one.
 WIDEST_CELL_UM = 150
+# Beside a larger part of the same outline, a smaller one is a slip of the brush.
+SMALLEST_CELL_UM2 = 20
+# Two marks nearer than this are on one cell.
+SAME_MARK_UM = 3
+# The classes of what Mucosa exports to a viewer, which nobody has checked.
+UNCHECKED = re.compile(r".* candidate(, .*)?|peak field")
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class LabelledSlide:
     # That, and the layers that hold no targets.
     known: BaseGeometry
     layers: dict[str, BaseGeometry]
+    # How many of a model's own shapes were left in the file, and were ignored.
+    unchecked: int = 0
 
     def tissue_points(self, area: BaseGeometry) -> Points:
         """The centre of each pixel of the tissue mask that lies in `area`."""
@@ -98,9 +108,11 @@ def read_labels(
         raise InputError(f"{entry.name} has no annotations; name them in the manifest")
     shapes = read_annotations(entry.annotations, slide.pyramid.origin) if entry.annotations else []
     source = (entry.annotations or entry.path).name
-    if not shapes and not entry.complete:
-        raise InputError(f"{source} holds no annotations")
-    parts = _by_class(shapes, slide, source, vocabulary, renames)
+    classed = _classify(shapes, source, vocabulary, renames)
+    if not classed and not entry.complete:
+        but = f" but {len(shapes)} unchecked candidates" if shapes else ""
+        raise InputError(f"{source} holds no annotations{but}")
+    parts = _by_class(classed, slide, source, vocabulary)
     whole = shapely.box(0, 0, slide.width * slide.mpp, slide.height * slide.mpp)
 
     def area(*labels: str) -> BaseGeometry:
@@ -111,6 +123,8 @@ def read_labels(
         return shapely.get_coordinates([each.centroid for label in labels for each in parts[label]])
 
     cells = centres(*vocabulary.targets)
+    cell_classes = np.array([name for name in vocabulary.targets for _ in parts[name]], str)
+    once = distinct(cells, SAME_MARK_UM)
     if contradictions := int(covers(area(NEGATIVE_AREA), cells).sum()):
         raise InputError(f"{source} marks {contradictions} cells inside a negative area")
     marked = (whole if entry.complete else area(AREA_OF_INTEREST, NEGATIVE_AREA)) - area(UNCERTAIN)
@@ -121,13 +135,14 @@ def read_labels(
         entry=entry,
         file=slide.file,
         tissue=Raster(tissue.values > 0, tissue.mpp),
-        cells=cells,
-        cell_classes=np.array([name for name in vocabulary.targets for _ in parts[name]], str),
+        cells=cells[once],
+        cell_classes=cell_classes[once],
         uncertain=centres(UNCERTAIN),
         look_alikes=centres(LOOK_ALIKE),
         marked=marked,
         known=marked | (area(*vocabulary.target_free_layers) - area(UNCERTAIN)),
         layers={name: area(name) for name in vocabulary.layers if parts[name]},
+        unchecked=len(shapes) - len(classed),
     )
     _require_readable(slide, np.vstack([cells, labelled.tissue_points(labelled.known)]))
     return labelled
@@ -140,40 +155,60 @@ def require_examples(slides: Sequence[LabelledSlide], vocabulary: Vocabulary) ->
         raise InputError(f"nothing is known to be background; mark an '{AREA_OF_INTEREST}'")
 
 
-def _by_class(
-    shapes: list[Shape],
-    slide: Slide,
-    source: str,
-    vocabulary: Vocabulary,
-    renames: Mapping[str, str],
-) -> dict[str, list[BaseGeometry]]:
+def _classify(
+    shapes: list[Shape], source: str, vocabulary: Vocabulary, renames: Mapping[str, str]
+) -> list[Shape]:
+    """Labels each shape with its class of the vocabulary, and drops the unchecked candidates."""
     classes = {name.casefold(): name for name in vocabulary.classes}
     classes |= {old.casefold(): classes[new.casefold()] for old, new in renames.items()}
+    keys = {each.label: each.label.strip().casefold() for each in shapes}
     # A misspelt class inside an area of interest would be learned as background.
-    if unknown := {each.label for each in shapes if each.label.strip().casefold() not in classes}:
+    if unknown := [
+        n for n, key in keys.items() if not (key in classes or UNCHECKED.fullmatch(key))
+    ]:
         names = ", ".join(f"'{name}'" if name else "'' (unclassified)" for name in sorted(unknown))
         raise InputError(
             f"{source} has shapes of no known class: {names}; map each to one of "
             f"{', '.join(vocabulary.classes)}, as in classes='{{GC: {vocabulary.targets[0]}}}'"
         )
-    bounds = shapely.box(0, 0, slide.width, slide.height)
+    return [
+        replace(each, label=label) for each in shapes if (label := classes.get(keys[each.label]))
+    ]
+
+
+def _by_class(
+    shapes: list[Shape], slide: Slide, source: str, vocabulary: Vocabulary
+) -> dict[str, list[BaseGeometry]]:
+    """Returns the separate points and outlines of each class, in microns."""
+    bounds = shapely.box(0, 0, slide.width * slide.mpp, slide.height * slide.mpp)
     parts: dict[str, list[BaseGeometry]] = defaultdict(list)
-    for shape in shapes:
-        label = classes[shape.label.strip().casefold()]
-        for part in [] if label == IGNORE else shapely.get_parts(shape.geometry):
-            is_cell = label in vocabulary.targets
-            where = f"'{label}' at x={part.centroid.x:.0f}, y={part.centroid.y:.0f}"
+    for shape in (each for each in shapes if each.label != IGNORE):
+        label, geometry = shape.label, shapely.transform(shape.geometry, lambda xy: xy * slide.mpp)
+        is_cell = label in vocabulary.targets
+        for part in _cell_outlines(geometry) if is_cell else shapely.get_parts(geometry):
+            x, y = shapely.get_coordinates(part.centroid)[0] / slide.mpp
+            has = f"{source} has '{label}' at x={x:.0f}, y={y:.0f}"
             if not bounds.intersects(part.centroid if is_cell else part):
                 raise InputError(
-                    f"{source} has {where}, outside {slide.name} "
-                    f"({slide.width} × {slide.height} px); does it belong to another slide?"
+                    f"{has}, outside {slide.name} ({slide.width} × {slide.height} px); "
+                    "does it belong to another slide?"
                 )
-            if is_cell and 2 * shapely.minimum_bounding_radius(part) * slide.mpp > WIDEST_CELL_UM:
-                raise InputError(
-                    f"{source} has {where} over {WIDEST_CELL_UM} µm wide; mark each cell"
-                )
-            parts[label].append(shapely.transform(part, lambda xy: xy * slide.mpp))
+            if isinstance(part, shapely.LineString):
+                raise InputError(f"{has} as an open line; draw a point or a closed outline")
+            if not (part.area or is_cell or label in (UNCERTAIN, LOOK_ALIKE)):
+                raise InputError(f"{has} as a point; draw its outline")
+            if is_cell and 2 * shapely.minimum_bounding_radius(part) > WIDEST_CELL_UM:
+                raise InputError(f"{has} over {WIDEST_CELL_UM} µm wide; mark each cell")
+            parts[label].append(part)
     return parts
+
+
+def _cell_outlines(geometry: BaseGeometry) -> list[BaseGeometry]:
+    """Splits a shape into its cells. Parts of an outline that touch are one cell."""
+    if not isinstance(geometry, shapely.MultiPolygon):
+        return list(shapely.get_parts(geometry))
+    largest, *others = sorted(shapely.get_parts(geometry.buffer(0.1)), key=lambda each: -each.area)
+    return [largest, *(each for each in others if each.area >= SMALLEST_CELL_UM2)]
 
 
 def _require_readable(slide: Slide, points_um: Points) -> None:

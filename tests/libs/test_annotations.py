@@ -1,3 +1,7 @@
+import gzip
+import json
+import zipfile
+
 import pytest
 import shapely
 from hypothesis import given
@@ -34,8 +38,8 @@ boxes = st.lists(corners, min_size=2, max_size=2).map(lambda two: shapely.MultiP
 def test_any_area_with_holes_and_any_label_read_back(holes, label):
     area = shapely.box(-1, -2, 11, 13) - shapely.union_all(holes)
     for shapes in (
-        parse_geojson(geojson_text([Shape(label, area)], (3, 5)).encode(), (3, 5)),
-        parse_asap(asap_text([Shape(label, area)]).encode()),
+        parse_geojson(geojson_text([Shape(label, area)], (3, 5)), (3, 5)),
+        parse_asap(asap_text([Shape(label, area)])),
     ):
         parts = [part for each in shapes for part in shapely.get_parts(each.geometry) if part.area]
         assert {each.label for each in shapes} == {label}
@@ -44,7 +48,7 @@ def test_any_area_with_holes_and_any_label_read_back(holes, label):
 
 def test_an_outline_that_overshoots_its_start_has_no_hole():
     corners = [(0, 2), (10, 2), (10, 10), (2, 10), (2, 3), (12, 3), (12, 12), (0, 12)]
-    (outline,) = parse_asap(asap_text([Shape("Mucosa", shapely.Polygon(corners))]).encode())
+    (outline,) = parse_asap(asap_text([Shape("Mucosa", shapely.Polygon(corners))]))
     assert outline.geometry.contains(shapely.Point(6, 6))
 
 
@@ -60,13 +64,42 @@ def test_asap_with_decimal_commas(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
-    [("a.xml", "<Annotations/>"), ("a.xml", "<ASAP"), ("a.geojson", "{}"), ("a.geojson", "")],
+    ("name", "text", "cause"),
+    [
+        ("a.xml", "<Annotations/>", "is ImageScope XML"),
+        ("a.ndpi.ndpa", "<annotations/>", "NDPA"),
+        ("a.xml", "<ASAP", "cut short"),
+        ("a.geojson", "{}", "without a proper geometry"),
+        ("a.geojson", "[3]", "without a proper geometry"),
+        ("a.geojson", "", "empty"),
+        ("a.zip", "PK", "damaged"),
+    ],
 )
-def test_a_malformed_file_is_named(tmp_path, name, text):
+def test_a_malformed_file_is_named_with_its_cause(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
-    with pytest.raises(InputError, match=f"{name} is not valid"):
+    with pytest.raises(InputError, match=f"{name} .*{cause}"):
         read_annotations(tmp_path / name)
+
+
+def test_qupaths_compressed_exports(tmp_path):
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(geojson_text(SHAPES).encode()))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.geojson", geojson_text(SHAPES))
+        archive.writestr("__MACOSX/._a.geojson", "junk")
+    for name in ("a.geojson.gz", "a.zip"):
+        cell, ring = read_annotations(tmp_path / name)
+        assert cell == SHAPES[0] and ring.geometry.equals(SHAPES[1].geometry)
+
+
+def test_nested_objects_arrows_and_lines_that_nearly_close():
+    line = shapely.LineString([(0, 0), (90, 0), (90, 90), (0, 90), (0, 3)])
+    arrow = shapely.LineString([(80, 20), (10, 20)])
+    area, cell = json.loads(geojson_text([Shape("Area", line), Shape("Cell", arrow)]))["features"]
+    cell["properties"]["metadata"] = {"arrowhead": ">"}
+    area["properties"]["childObjects"] = [cell]
+    root = {"geometry": None, "properties": {"childObjects": [area]}}
+    area, cell = parse_geojson(json.dumps(root), (0, 0))
+    assert (area.geometry.area, cell) == (90**2, Shape("Cell", shapely.Point(10, 20)))
 
 
 def test_real_exports(real_data):

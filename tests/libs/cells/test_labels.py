@@ -39,6 +39,26 @@ def test_points_outlines_and_areas_come_out_in_microns(tmp_path):
     assert labels.known.area == labels.marked.area + 400 * 50
 
 
+@pytest.mark.parametrize(
+    "others",
+    [
+        [CELL.geometry, shapely.Point(101, 200)],
+        [CELL.geometry.buffer(20) | shapely.box(60, 200, 62, 202)],
+        [shapely.Polygon([(80, 180), (120, 220), (120, 180), (80, 220)])],
+    ],
+)
+def test_a_cell_marked_twice_or_untidily_is_one_cell(tmp_path, others):
+    labels = labels_of(tmp_path, [Shape(CELL.label, each) for each in others])
+    np.testing.assert_allclose(labels.cells, [(50, 100)], atol=0.1)
+    assert len(labels.cell_classes) == 1
+
+
+def test_leftover_candidates_are_ignored_and_counted(tmp_path):
+    left = [Shape(f"{name} candidate", AREA.geometry) for name in ("Ganglion cell", "Mucosa")]
+    labels = labels_of(tmp_path, [CELL, *left])
+    assert (len(labels.cells), labels.layers, labels.unchecked) == (1, {}, 2)
+
+
 def test_a_complete_slide_is_marked_everywhere(tmp_path):
     assert labels_of(tmp_path, [CELL], complete=True).marked.area == 400 * 300
 
@@ -51,6 +71,9 @@ def test_a_complete_slide_is_marked_everywhere(tmp_path):
         ([Shape("", CELL.geometry)], "unclassified"),
         ([Shape("Ganglion cell", shapely.Point(900, 5))], r"x=900, y=5, outside a\.tif"),
         ([Shape("Ganglion cell", shapely.box(0, 0, 400, 400))], "mark each cell"),
+        ([Shape("Ganglion cell", shapely.LineString([(0, 0), (99, 0)]))], "as an open line"),
+        ([Shape("Mucosa", CELL.geometry)], "as a point; draw its outline"),
+        ([Shape("Ganglion cell candidate", CELL.geometry)], "but 1 unchecked candidates"),
         ([CELL, Shape("Negative area", AREA.geometry)], "inside a negative area"),
     ],
 )
