@@ -1,16 +1,28 @@
 """The one error that is the user's to fix."""
 
+import logging
+
+logger = logging.getLogger(__name__)
+
 
 class InputError(Exception):
     """Something is wrong with a file or a setting. The message names it, the cause and the fix."""
 
 
 def explain(error: BaseException, subject: object) -> str:
-    """One line for the user about any failure while working on `subject`."""
+    """Returns one line for the user about any failure while working on `subject`.
+
+    A failure that neither the input nor the storage explains has its traceback logged.
+    """
     if isinstance(error, InputError):
         return str(error)
-    last_line = (str(error).strip().splitlines() or [""])[-1]
-    return f"{subject} failed with {type(error).__name__}: {last_line}"
+    last_line = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+    if is_storage_failure(error):
+        return f"{subject} failed: {last_line}"
+    if isinstance(error, MemoryError):
+        return f"the memory ran out during {subject}; use fewer cores or a larger machine"
+    logger.error("Mucosa failed on %s", subject, exc_info=error)
+    return f"Mucosa itself failed on {subject} ({last_line}); the log has the traceback"
 
 
 def is_storage_failure(error: BaseException) -> bool:

@@ -1,25 +1,33 @@
 """Turns `data=` (a file, a folder or a manifest) into slides that know their specimen."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mucosa.libs import tables
+from mucosa.libs import stains, tables
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, beside, locate
-from mucosa.libs.labels import require_one_spelling
+from mucosa.libs.labels import first_spellings, require_one_spelling
 from mucosa.libs.slides.discovery import slides_in
 from mucosa.libs.slides.formats import SUFFIXES, slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
 from mucosa.libs.splits import TRAIN, splits_by_patient
 
-H_AND_E = re.compile(r"(h|ha?ematoxylin)\W*(and)?\W*(e|eosin)s?(?![a-z])", re.IGNORECASE)
 GROUPINGS = ("patient", "case", "specimen")
+# Slides that differ in one of these are never of one specimen.
+SAMPLINGS = ("visit", "site")
+COLUMNS = (
+    *("path", *GROUPINGS, *SAMPLINGS, "mpp", "stain", "annotations", "complete", "split"),
+    *("scanner", "age", "label", "fold", "peak_count"),
+)
 PER_YEAR = {"d": 365.25, "w": 52.18, "m": 12, "y": 1}
 YES, NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
+
+logger = logging.getLogger(__name__)
 
 
 class Specimen(NamedTuple):
@@ -43,6 +51,7 @@ class Entry:
     scanner: str = ""
     age: str = ""
     site: str = ""
+    visit: str = ""
     label: str = ""
     fold: str = ""
     peak_count: int | None = None
@@ -53,7 +62,11 @@ class Entry:
 
     @property
     def is_h_and_e(self) -> bool:
-        return bool(H_AND_E.match(self.stain))
+        return stains.is_h_and_e(self.stain)
+
+    @property
+    def is_other_stain(self) -> bool:
+        return stains.is_other_stain(self.stain)
 
     @property
     def age_years(self) -> float | None:
@@ -61,9 +74,16 @@ class Entry:
         found = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(?:([dwmy])[a-z]*)?", self.age.lower())
         return float(found[1].replace(",", ".")) / PER_YEAR[found[2] or "y"] if found else None
 
-    def file(self, fallback_mpp: float | None) -> SlideFile:
+    def file(self, fallback_mpp: float | None, fingerprint: str = "") -> SlideFile:
+        """`fingerprint` is that of an earlier reading, to which this one must belong."""
+        if not self.is_h_and_e:
+            raise InputError(
+                f"{self.name} was not read, since its stain, '{self.stain}', may or may not be "
+                "H&E; write H&E, or add 'IHC' or 'special stain' to another stain's name"
+            )
         try:
-            return SlideFile(self.path, fallback_mpp, self.mpp, slide_fingerprint(self.path))
+            fingerprint = fingerprint or slide_fingerprint(self.path)
+            return SlideFile(self.path, fallback_mpp, self.mpp, fingerprint)
         except FileNotFoundError as error:
             raise InputError(f"{self.path} does not exist") from error
 
@@ -92,6 +112,12 @@ def by_specimen(entries: Iterable[Entry]) -> dict[Specimen, list[Entry]]:
     return dict(groups)
 
 
+def left_out_of(entries: Iterable[Entry]) -> list[str]:
+    """Returns a note on each slide that is known to be of another stain than H&E."""
+    others = (each for each in entries if each.is_other_stain)
+    return [f"{each.name} is left out: its stain is {each.stain}" for each in others]
+
+
 def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
     """Those `named`, and those whose `split` is anything but train."""
     if unknown := set(named) - {entry.patient for entry in entries}:
@@ -107,15 +133,22 @@ def to_test_on(entries: list[Entry]) -> list[Entry]:
 
 
 def _read_manifest(path: Location) -> list[Entry]:
-    rows = tables.read_table(path, "path")
+    rows = tables.read_table(path, "path", COLUMNS)
     named = {column for row in rows.values() for column in row}
+    if ignored := sorted(named - set(COLUMNS)):
+        logger.warning("These columns of %s are ignored: %s", path.name, ", ".join(ignored))
+    for column in named.intersection(SAMPLINGS):
+        filled = [row for row in rows.values() if column in row]
+        spelling = first_spellings(row[column] for row in filled)
+        for row in filled:
+            row[column] = spelling[row[column]]
     # A blank among names would part a slide from its specimen, which then looks fully searched.
     required = ["path", *(column for column in GROUPINGS if column in named)]
     entries = []
     for number, row in rows.items():
         try:
             if empty := [column for column in required if column not in row]:
-                raise ValueError(f"the {empty[0]} is empty; fill it in on every row")
+                raise ValueError(f"the {empty[0]} is empty or NA; fill it in on every row")
             entries.append(_entry(row, path.parent))
         except ValueError as error:
             raise InputError(f"{path.name}, row {number}: {error}") from error
@@ -125,7 +158,27 @@ def _read_manifest(path: Location) -> list[Entry]:
     for column in required[1:]:
         require_one_spelling({row[column] for row in rows.values()}, path.name)
     _require_one_patient_per_case(entries, path.name)
+    for column in SAMPLINGS:
+        entries = _set_apart(entries, column, path.name)
     return entries
+
+
+def _set_apart(entries: list[Entry], column: str, manifest: str) -> list[Entry]:
+    """Splits each specimen whose slides differ in the column, and names its parts after that."""
+    parted = {}
+    for specimen, slides in by_specimen(entries).items():
+        values = {getattr(each, column): each for each in slides}
+        if len(values) == 1:
+            continue
+        if "" in values:
+            raise InputError(
+                f"{manifest} gives {values[''].name} no {column}, unlike other slides of "
+                f"{specimen.name}; fill it in"
+            )
+        for each in slides:
+            name = f"{specimen.name}, {column} {getattr(each, column)}"
+            parted[each] = replace(each, specimen=Specimen(specimen.case, name))
+    return [parted.get(each, each) for each in entries]
 
 
 def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
@@ -158,6 +211,7 @@ def _entry(row: tables.Row, folder: Location) -> Entry:
         scanner=row.get("scanner", ""),
         age=row.get("age", ""),
         site=row.get("site", ""),
+        visit=row.get("visit", ""),
         label=row.get("label", ""),
         fold=row.get("fold", ""),
         peak_count=_count(row.get("peak_count", "")),

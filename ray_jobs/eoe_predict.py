@@ -42,7 +42,7 @@ def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
             predictions.append(Prediction.of(entry.name, reading, model.card.classes, config))
             if reading.reason:
                 say(reading.reason)
-            if reading.preview:
+            if reading.coverage.read:
                 picture = heat_map(reading)
                 write_whole(
                     output.folder / "heat_maps" / f"{file_name_for(entry.name)}.jpg", picture

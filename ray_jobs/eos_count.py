@@ -6,19 +6,20 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from mucosa.conf.schema import EosCount
 from mucosa.libs.eos.counting import Count, count_site, count_slide
-from mucosa.libs.eos.detection import Detections
+from mucosa.libs.eos.detection import Detections, Ground
 from mucosa.libs.eos.dossier import count_dossier
 from mucosa.libs.eos.exports import density_map, peak_field, viewer_file
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.files import file_name_for, replacing, write_whole
-from mucosa.libs.manifest import Entry, read_entries
+from mucosa.libs.manifest import Entry, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.status import Status
+from mucosa.libs.status import Status, conclude
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say_of
@@ -29,6 +30,14 @@ from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 
 RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
+
+
+class _Slide(NamedTuple):
+    position: int
+    entry: Entry
+    kept: Kept[Detections]
+    # Notes on the other stains of its site.
+    left_out: list[str]
 
 
 @dataclass(frozen=True)
@@ -48,50 +57,65 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
         started = time.perf_counter()
         found = Detector(workers, output.work, config.mpp).detect(entries, model)
         output.make_picture_folders("pictures", "review")
-        items = list(enumerate(zip(entries, found, strict=True)))
+        by_site = defaultdict(list)
+        for entry in listed:
+            by_site[_site_of(entry)].append(entry)
+        items = [
+            _Slide(position, entry, kept, left_out_of(by_site[_site_of(entry)]))
+            for position, (entry, kept) in enumerate(zip(entries, found, strict=True))
+        ]
         slides = workers.spread(functools.partial(_show, config, output, model), items)
-        counts, by_site = [each.count for each in slides], defaultdict(list)
-        for entry, count in zip(entries, counts, strict=True):
-            by_site[entry.specimen.case, entry.site or entry.specimen.name].append(count)
+        counts = {entry: each.count for entry, each in zip(entries, slides, strict=True)}
+        for entry, count in counts.items():
             peak = f"peak {count.peak_count} in {count.field_mm2:g} mm², {count.call}"
             say_of(
                 f"{entry.name}: {count.status}, {peak if count.call else 'no count'}", count.reasons
             )
+        status, reasons = conclude([])
+        uncounted = [Count(slide="", status=status, field_mm2=config.field_mm2, reasons=reasons)]
         sites = [
-            {"case": case, "site": site, **dict(count_site(own))}
-            for (case, site), own in by_site.items()
+            {
+                "case": case,
+                "site": site,
+                **dict(count_site([counts[each] for each in own if each in counts] or uncounted)),
+                "visit": visit,
+                "left_out": left_out_of(own),
+            }
+            for (case, visit, site), own in by_site.items()
         ]
 
-        _write_table(output, "counts.csv", [dict(each) for each in counts])
+        _write_table(output, "counts.csv", [dict(each) for each in counts.values()])
         _write_table(output, "sites.csv", sites)
         with replacing(output.folder / "cells.parquet") as scratch:
-            pd.concat([each.cells for each in slides]).to_parquet(scratch, index=False)
+            tables = [each.cells for each in slides] or [_cells(Detections(Ground()), "")]
+            pd.concat(tables).to_parquet(scratch, index=False)
         summary = {
             "model": model.about,
             "threshold": config.threshold,
-            "slides": counts,
+            "slides": list(counts.values()),
             "sites": sites,
             "left_out": left_out,
             "workers": workers.about,
             "seconds": round(time.perf_counter() - started, 3),
         }
         output.finish(summary, card=model.card, details=slides, field_mm2=config.field_mm2)
-    return SOME_FAILED if any(each.status == Status.INCOMPLETE for each in counts) else ALL_DONE
+    failed = any(each.status == Status.INCOMPLETE for each in counts.values())
+    return SOME_FAILED if failed or not counts else ALL_DONE
 
 
-def _show(
-    config: EosCount,
-    output: Output,
-    model: EosModel,
-    item: tuple[int, tuple[Entry, Kept[Detections]]],
-) -> _Shown:
-    position, (entry, kept) = item
+def _site_of(entry: Entry) -> tuple[str, str, str]:
+    return entry.specimen.case, entry.visit, entry.site or entry.specimen.name
+
+
+def _show(config: EosCount, output: Output, model: EosModel, slide: _Slide) -> _Shown:
+    position, entry, kept, left_out = slide
     found, pictures, plain = kept.load(), {}, b""
     count, stem = count_slide(entry.name, found, config), file_name_for(entry.name)
-    if found.ground.preview:
+    if found.ground.read:
         pictures["density"] = density_map(found, count, config)
     if count.x is not None:
-        drawn = attempt(entry, lambda: peak_field(entry.file(config.mpp), found, count))
+        file = entry.file(config.mpp, found.ground.fingerprint)
+        drawn = attempt(entry, lambda: file.unchanged(peak_field(file, found, count)))
         if isinstance(drawn, str):
             # A count that nobody can check is none.
             count = count_slide(entry.name, Detections.failed(drawn), config)
@@ -100,19 +124,22 @@ def _show(
     for kind, picture in pictures.items():
         write_whole(output.folder / "pictures" / f"{stem}-{kind}.jpg", picture)
     unmarked = {"field.jpg": plain, "overview-0.jpg": found.ground.preview}
-    count_dossier(entry, found, count, config.threshold, model).save(output.folder, stem, unmarked)
+    dossier = count_dossier(entry, found, count, config.threshold, model, left_out)
+    dossier.save(output.folder, stem, unmarked)
     if len(found.cells):
         write_whole(output.folder / "viewers" / f"{stem}.geojson", viewer_file(found, count))
-    cells = found.cells.assign(slide=entry.name)[["slide", *found.cells]]
-    return _Shown(count, cells, pictures if position < MOST_ILLUSTRATED else {})
+    return _Shown(count, _cells(found, entry.name), pictures if position < MOST_ILLUSTRATED else {})
+
+
+def _cells(found: Detections, slide: str) -> pd.DataFrame:
+    return found.cells.assign(slide=slide)[["slide", *found.cells]]
 
 
 def _write_table(output: Output, name: str, rows: Sequence[dict[str, object]]) -> None:
-    table = pd.DataFrame(rows).round({"x": 1, "y": 1})
+    table = pd.DataFrame(rows, columns=None if rows else list(Count.model_fields))
     table = table.astype(dict.fromkeys(("peak_count", "peak_count_with_doubtful"), "Int64"))
-    write_whole(
-        output.folder / name, csv_text(table.assign(reasons=table["reasons"].map(" | ".join)))
-    )
+    lists = {each: table[each].map(" | ".join) for each in ("reasons", "left_out") if each in table}
+    write_whole(output.folder / name, csv_text(table.round({"x": 1, "y": 1}).assign(**lists)))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def run(config: EosTrain) -> int:
 
         def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
             found = [each for _, each in detector.beside_labels(chosen, EosModel.load(bundle))]
-            if failed := [each.ground.problems[0] for each in found if not each.ground.preview]:
+            if failed := [each.ground.problems[0] for each in found if not each.ground.read]:
                 raise InputError(failed[0])
             return found
 

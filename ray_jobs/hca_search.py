@@ -16,7 +16,7 @@ from mucosa.libs.hca.findings import Findings, Survey
 from mucosa.libs.hca.model import Model, load_model
 from mucosa.libs.hca.pictures import LAYER_COLOURS
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
-from mucosa.libs.manifest import Entry, Specimen, by_specimen, read_entries
+from mucosa.libs.manifest import Entry, Specimen, by_specimen, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -134,6 +134,7 @@ def _prepare(
     for path, picture in zip(paths.values(), pictures.values(), strict=True):
         write_whole(output.folder / path, picture)
     result = judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely)
+    result = result.model_copy(update={"left_out": left_out_of(entries)})
     maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
     maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
     dossier = search_dossier(entries[0], sheets, ranked.loc[viewed.index], result, model, paths)
@@ -156,8 +157,9 @@ def _draw_sets(
     """The pictures by their number, and why any slide's could not be drawn."""
 
     def draw(entry: Entry, shown: pd.DataFrame) -> Mapping[int, bytes]:
-        work = functools.partial(draw_candidates, entry.file(mpp), surveys[entry])
-        return workers.spread(work, [shown])[0]
+        file = entry.file(mpp, surveys[entry].fingerprint)
+        work = functools.partial(draw_candidates, file, surveys[entry])
+        return file.unchanged(workers.spread(work, [shown])[0])
 
     pictures, problems, in_sets = dict[int, bytes](), [], ranked[ranked["image"] > 0]
     for entry in surveys:
@@ -185,7 +187,9 @@ def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
         pd.concat([each.candidates for each in specimens]).to_parquet(scratch, index=False)
     cases = pd.DataFrame([each.result.model_dump(mode="json") for each in specimens])
     cases = cases[CASE_COLUMNS].assign(
-        reasons=cases["reasons"].map(" | ".join), **cases[SECTION_COLUMNS]
+        reasons=cases["reasons"].map(" | ".join),
+        **cases[SECTION_COLUMNS],
+        left_out=cases["left_out"].map(" | ".join),
     )
     write_whole(output.folder / "cases.csv", csv_text(cases.round(4)))
 

@@ -99,9 +99,7 @@ def _train(
             each.load()
             for each in searcher.search([each.entry for each in chosen], model, settings)
         ]
-        if failed := [
-            each.survey.problems[0] for each in found if not each.survey.funnel.positions
-        ]:
+        if failed := [each.survey.problems[0] for each in found if not each.survey.read]:
             raise InputError(failed[0])
         return found
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import uuid
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.slides.preflight import Preflight, inspect
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import say_of
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.start import start_workers
 
@@ -27,9 +26,8 @@ def run(config: SlidesInspect) -> int:
     pattern = compile_pattern(config.pattern) if config.pattern else None
     drafts = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
     wanted, left_out = by_stain(entries)
-    # People edit the draft in place, so no run counts as a repeat that may replace it.
     with (
-        open_output(config, ["manifest.csv"] if drafts else [], uuid.uuid4()) as output,
+        open_output(config, ["manifest.csv"] if drafts else [], state_of(entries)) as output,
         start_workers(output, wanted) as workers,
     ):
 

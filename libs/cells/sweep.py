@@ -18,7 +18,8 @@ from mucosa.libs.slides import Box, Slide, SlideFile
 from mucosa.libs.slides.raster import Raster, without_specks
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage
-from mucosa.libs.slides.tissue import Tissue, find_tissue
+from mucosa.libs.slides.tissue import Tissue, blank_message, find_tissue
+from mucosa.libs.status import Coverage
 
 SEGMENTER = "segmenter"
 # Smaller soft spots are folds, mucus and blood, which sharp scans have too.
@@ -87,8 +88,8 @@ class Sweep:
         peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
         return peaks[distinct(peaks[:, :2], apart_um)]
 
-    def gaps(self, wanted: Raster) -> tuple[Mask, list[str]]:
-        """What is unreadable anywhere or blurred where it is `wanted`, and the same in words."""
+    def gaps(self, wanted: Raster) -> tuple[Mask, Coverage]:
+        """Marks what is unreadable anywhere or blurred where it is `wanted`, and describes it."""
         unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
         blurred = self._mask(self._blurred) & wanted.values & ~unreadable
         blurred = without_specks(blurred, SMALLEST_BLUR_MM2 / wanted.pixel_mm2)
@@ -99,7 +100,11 @@ class Sweep:
                 f"{self.name} has {wanted.mm2(blurred):.2f} mm² of badly blurred or missing "
                 f"tissue, from x={x}, y={y}; scan it again"
             )
-        return unreadable | blurred, problems
+        if blank := not self.tissue.area_mm2 and not self.damage:
+            problems = [blank_message(self.name)]
+        return unreadable | blurred, Coverage(
+            blank=blank, problems=problems, retry=bool(self.damage)
+        )
 
     def _mask(self, boxes: list[Box]) -> Mask:
         mask = np.zeros(self.tissue.sections.values.shape, np.uint8)

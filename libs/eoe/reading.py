@@ -18,7 +18,7 @@ from mucosa.libs.logits import require_numbers
 from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
-from mucosa.libs.status import Status
+from mucosa.libs.status import Coverage, Status, conclude
 
 MOST_BLURRED_SHARE = 0.2
 # Focus is judged at 1 µm/px. An image of unknown scale gets the benefit of a 40× objective.
@@ -41,23 +41,30 @@ class Examiner(Protocol):
 
 @dataclass(frozen=True)
 class Reading:
-    status: Status
-    reason: str = ""
+    coverage: Coverage
     size: tuple[int, int] = (0, 0)
     boxes: Array = field(default_factory=lambda: np.empty((0, 4), int))
     outputs: Array = field(default_factory=lambda: np.empty((0, 1)))
     preview: bytes = b""  # JPEG
 
     @property
+    def status(self) -> Status:
+        return conclude([self.coverage])[0]
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(self.coverage.problems)
+
+    @property
     def retry(self) -> bool:
-        return not self.preview
+        return self.coverage.retry
 
     @classmethod
     def failed(cls, problem: str) -> "Reading":
-        return cls(Status.INCOMPLETE, problem)
+        return cls(Coverage.failed(problem))
 
     def save(self, path: Location) -> None:
-        header = json.dumps([self.status, self.reason, self.size])
+        header = json.dumps([self.coverage.model_dump(), self.size])
         preview = np.frombuffer(self.preview, np.uint8)
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, header=header, boxes=self.boxes, outputs=self.outputs, preview=preview)
@@ -65,9 +72,9 @@ class Reading:
     @classmethod
     def load(cls, path: Location) -> "Reading":
         with np.load(io.BytesIO(path.read_bytes())) as saved:
-            status, reason, (width, height) = json.loads(str(saved["header"]))
+            coverage, (width, height) = json.loads(str(saved["header"]))
             arrays = saved["boxes"], saved["outputs"]
-            return cls(Status(status), reason, (width, height), *arrays, saved["preview"].tobytes())
+            return cls(Coverage(**coverage), (width, height), *arrays, saved["preview"].tobytes())
 
 
 def no_tissue_message(name: str) -> str:
@@ -79,17 +86,18 @@ def read_image(file: SlideFile, examiner: Examiner, spread: Spread = on_threads)
     ((patches, preview),) = spread(functools.partial(lay_out, examiner.strategy), [file])
     name = file.path.name
     if not len(patches):
-        return Reading(Status.INADEQUATE, no_tissue_message(name), patches.size, preview=preview)
+        blank = Coverage(blank=True, problems=[no_tissue_message(name)])
+        return Reading(blank, patches.size, preview=preview)
     # Small parts keep every CPU busy to the end; a GPU needs large ones to fill a batch.
     parts = patches.parts(max(4 * patches.side_px, int(examiner.batch_px**0.5)))
     outputs, focus = zip(*spread(functools.partial(_examine, examiner), parts), strict=True)
     blurred, judged = np.sum(focus, axis=0)
-    status, reason = Status.OK, ""
+    problems = []
     if blurred > MOST_BLURRED_SHARE * judged:
-        status = Status.INCOMPLETE
-        reason = f"{name} is badly blurred in {blurred / judged:.0%} of its tissue; take it again"
+        share = blurred / judged
+        problems.append(f"{name} is badly blurred in {share:.0%} of its tissue; take it again")
     boxes = np.vstack([part.boxes for part in parts])
-    return Reading(status, reason, patches.size, boxes, np.vstack(outputs), preview)
+    return Reading(Coverage(problems=problems), patches.size, boxes, np.vstack(outputs), preview)
 
 
 def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]:

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.files import Location, digest, replacing
 from mucosa.libs.manifest import Entry
-from mucosa.libs.version import VERSION
+from mucosa.libs.version import code_digest
 
 FORMAT_VERSION = 1
 SHARD_SIDE_PX = 3584
@@ -29,7 +29,7 @@ class Shard:
     def name(self) -> str:
         entry, patches = self.entry, self.patches
         layout = patches.file, patches.scaled_size, patches.side_px, patches.corners.tobytes()
-        return f"{digest(VERSION, entry.name, entry.patient, entry.label, *layout)}.parquet"
+        return f"{digest(code_digest(), entry.name, entry.patient, entry.label, *layout)}.parquet"
 
     def write(self, folder: Location) -> None:
         entry, count = self.entry, len(self.patches)

@@ -14,7 +14,7 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.peak_field import densest_circle, disc_sums, within
 from mucosa.libs.eos.settings import Counting
-from mucosa.libs.status import Status
+from mucosa.libs.status import Status, conclude
 
 # A photograph that cuts more than this from the field would give too low a count.
 MOST_FIELD_LOST = 0.05
@@ -68,8 +68,9 @@ def cells_in_field(found: Detections, count: Count) -> pd.DataFrame:
 def count_slide(name: str, found: Detections, rule: Counting) -> Count:
     ground, radius = found.ground, field_radius_um(rule.field_mm2)
     about: dict[str, Any] = {"slide": name, "field_mm2": rule.field_mm2}
-    if not ground.preview:
-        return Count(**about, status=Status.INCOMPLETE, reasons=ground.problems)
+    if not ground.read:
+        status, reasons = conclude([ground])
+        return Count(**about, status=status, reasons=reasons)
     epithelium, sure = ground.epithelium, found.counted(doubtful=False)
     about["epithelium_mm2"] = round(area := epithelium.mm2(epithelium.values), 4)
     width, height = np.array(ground.size) * ground.mpp
@@ -91,8 +92,8 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
             f"{name} shows {ground.best_section_mm2:.2f} mm² of sure squamous epithelium in its "
             f"best section, and {rule.min_epithelium_mm2:g} mm² are needed"
         )
-    status = Status.INCOMPLETE if ground.problems else Status.INADEQUATE if lacks else Status.OK
-    about |= {"status": status, "reasons": ground.problems + lacks}
+    status, reasons = conclude([ground], lacks)
+    about |= {"status": status, "reasons": reasons}
 
     peak, centre = densest_circle(sure, radius)
     if status != Status.OK and peak < rule.threshold:
@@ -121,8 +122,7 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
 
 def count_site(counts: Sequence[Count]) -> Count:
     """That of its densest slide. Any slide without a count may hide a denser field."""
-    statuses = {each.status for each in counts}
-    status = statuses.pop() if len(statuses) == 1 else Status.INCOMPLETE
+    status = Status.of_parts(each.status for each in counts)
     area = sum(each.epithelium_mm2 for each in counts)
     whole: dict[str, Any] = {
         "status": status,

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
 
 from mucosa.libs.arrays import Mask, Points
 from mucosa.libs.cells.layers import Layers
@@ -19,18 +18,16 @@ from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.raster import Raster, opened
 from mucosa.libs.slides.tissue import MASK_MPP
+from mucosa.libs.status import Coverage
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool}
 # Slivers and doubtful patches of other tissue must not add up to an adequate biopsy.
 THINNEST_EPITHELIUM_UM, SURELY_EPITHELIUM = 96, 0.9
 
 
-class Ground(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class Ground(Coverage, frozen=True):
     """All about a slide but its cells."""
 
-    # Why the slide, or part of it, was not searched.
-    problems: list[str] = []
-    retry: bool = False
     fingerprint: str = ""
     mpp: float = 1.0
     origin: tuple[int, int] = (0, 0)
@@ -74,7 +71,7 @@ class Detections:
 
     @classmethod
     def failed(cls, problem: str) -> "Detections":
-        return cls(Ground(problems=[problem], retry=True))
+        return cls(Ground.failed(problem))
 
     @classmethod
     def load(cls, path: Location) -> "Detections":
@@ -91,7 +88,7 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
     grid = layers.tissue
     peaks = sweep.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
     # Blurred tissue has no layer that can be trusted, so all of it counts.
-    unsearched, problems = sweep.gaps(grid)
+    unsearched, coverage = sweep.gaps(grid)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
     cells = pd.DataFrame(
@@ -104,8 +101,7 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
         }
     )
     ground = Ground(
-        problems=problems,
-        retry=bool(sweep.damage),
+        **dict(coverage),
         fingerprint=file.fingerprint,
         mpp=sweep.mpp,
         origin=sweep.origin,

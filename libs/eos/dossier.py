@@ -18,17 +18,23 @@ class CountDossier(Dossier, frozen=True):
 
 
 def count_dossier(
-    entry: Entry, found: Detections, count: Count, threshold: int, model: EosModel
+    entry: Entry,
+    found: Detections,
+    count: Count,
+    threshold: int,
+    model: EosModel,
+    left_out: list[str],
 ) -> CountDossier:
     ground, cells = found.ground, cells_in_field(found, count)
-    size = ground.size if ground.preview else None
+    size = ground.size if ground.read else None
     return CountDossier.of(
         entry,
         model,
-        specimen=" · ".join(filter(None, (entry.site, entry.path.name))),
+        specimen=" · ".join(filter(None, (entry.visit, entry.site, entry.path.name))),
         record=entry.label,
         status=count.status,
         reasons=count.reasons,
+        left_out=left_out,
         slides=[
             Sheet.of(entry, ground.fingerprint, mpp=ground.mpp, size=size, origin=ground.origin)
         ],

@@ -13,26 +13,22 @@ from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import sections_of
-from mucosa.libs.slides.tissue import blank_message
 
 
 def survey(
     sweep: Sweep, layers: Layers, searchable: Raster, candidates: pd.DataFrame, likely: float
 ) -> Survey:
     grid, tissue = searchable, sweep.tissue
-    unsearched, problems = sweep.gaps(searchable)
+    unsearched, coverage = sweep.gaps(searchable)
     searched = grid.values & ~unsearched
     adequacy = measure_adequacy(layers, tissue.sections, searched)
     slide_px = math.prod(tissue.slide_size)
-    blank = not tissue.area_mm2 and not sweep.damage
 
     def positions(mm2: float) -> int:
         return min(round(mm2 * 1e6 / sweep.mpp**2), slide_px)
 
     return Survey(
-        problems=[blank_message(sweep.name)] if blank else problems,
-        blank=blank,
-        retry=bool(sweep.damage),
+        **dict(coverage),
         fingerprint=sweep.tasks.file.fingerprint,
         size=tissue.slide_size,
         mpp=sweep.mpp,

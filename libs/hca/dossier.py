@@ -36,6 +36,7 @@ def search_dossier(
         record=" / ".join(sorted({entry.label for entry in surveys} - {""})),
         status=result.status,
         reasons=result.reasons,
+        left_out=result.left_out,
         slides=[
             Sheet.of(entry, each.fingerprint, mpp=each.mpp, size=each.size, origin=each.origin)
             for entry, each in surveys.items()

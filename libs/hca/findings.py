@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.files import Location
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import Section
 from mucosa.libs.slides.tissue import MASK_MPP
+from mucosa.libs.status import Coverage
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
 
@@ -28,25 +29,20 @@ class Funnel(BaseModel, frozen=True):
         return Funnel(**{name: count + getattr(other, name) for name, count in self})
 
 
-class Survey(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class Survey(Coverage, frozen=True):
     """All about a slide but its candidates."""
 
-    # Why the slide, or part of it, was not searched.
-    problems: list[str] = []
-    blank: bool = False
-    # Another try may read what this one could not.
-    retry: bool = False
     fingerprint: str = ""
     size: tuple[int, int] | None = None
     mpp: float = 1.0
     origin: tuple[int, int] = (0, 0)
-    searched_mm2: dict[str, float] = {}  # by layer
+    searched_mm2: dict[str, float] = Field({})  # by layer
     unsearched_mm2: float = 0.0  # unreadable or blurred
     submucosa_mm2: float = 0.0  # of the best single section
-    submucosa_mm2_by_section: list[float] = []
+    submucosa_mm2_by_section: list[float] = Field([])
     squamous_mm2: float = 0.0
     funnel: Funnel = Funnel()
-    sections: list[Section] = []
+    sections: list[Section] = Field([])
     preview: bytes = b""  # JPEG
     preview_mpp: float = 1.0
     layer_map: bytes = b""  # JPEG
@@ -73,7 +69,7 @@ class Findings:
 
     @classmethod
     def failed(cls, problem: str) -> "Findings":
-        return cls(Survey(problems=[problem], retry=True))
+        return cls(Survey.failed(problem))
 
     @property
     def retry(self) -> bool:

@@ -9,9 +9,11 @@ from pydantic import BaseModel
 
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.hca.findings import COLUMNS, Findings, Funnel, Survey
+from mucosa.libs.hca.model import Model
 from mucosa.libs.hca.recurrence import spots_of
+from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.manifest import Specimen
-from mucosa.libs.status import Status
+from mucosa.libs.status import Status, conclude
 
 SETS, SET_SIZE = 12, 3
 # Two peaks nearer than this may be on one large cell.
@@ -27,6 +29,8 @@ class SpecimenResult(BaseModel, frozen=True):
     specimen: str
     status: Status
     reasons: list[str]
+    # A note on each of its slides that is of another stain.
+    left_out: list[str] = []
     # None where nothing was found and the status is not ok: that is no score of zero.
     top3_score: float | None
     best_score: float | None
@@ -68,6 +72,17 @@ def rank(slides: Mapping[str, Findings]) -> pd.DataFrame:
     return ranked
 
 
+def judge_slides(
+    name: str, slides: Mapping[str, Findings], model: Model, settings: SearchSettings | None = None
+) -> SpecimenResult:
+    """Gives the searched slides of one specimen, by name, the result that the command would."""
+    surveys = [each.survey for each in slides.values()]
+    least_mm2 = (settings or SearchSettings()).min_submucosa_mm2
+    return judge(
+        Specimen(name, name), surveys, rank(slides), least_mm2, model.card.thresholds.likely
+    )
+
+
 def judge(
     specimen: Specimen,
     surveys: list[Survey],
@@ -75,31 +90,24 @@ def judge(
     min_submucosa_mm2: float,
     likely: float,
 ) -> SpecimenResult:
-    reasons = [problem for survey in surveys for problem in survey.problems]
     submucosa_mm2 = max((survey.submucosa_mm2 for survey in surveys), default=0.0)
     sections_mm2 = [mm2 for survey in surveys for mm2 in survey.submucosa_mm2_by_section]
     squamous_mm2 = sum(survey.squamous_mm2 for survey in surveys)
     by_layer: Counter[str] = Counter()
     for survey in surveys:
         by_layer.update(survey.searched_mm2)
-    if all(survey.blank for survey in surveys):
-        status, reasons = Status.INADEQUATE, reasons or ["it has no H&E slide"]
-    elif reasons:
-        # A blank slide beside others may be a failed scan of the one section that mattered.
-        status = Status.INCOMPLETE
-    elif submucosa_mm2 < min_submucosa_mm2 or not by_layer.total():
-        status = Status.INADEQUATE
-        reasons = [
+    shortfalls = []
+    if submucosa_mm2 < min_submucosa_mm2 or not by_layer.total():
+        shortfalls.append(
             f"its best section shows {submucosa_mm2:.2f} mm² of submucosa under mucosa, "
             f"and {min_submucosa_mm2:g} mm² are needed"
-        ]
-    else:
-        status = Status.INADEQUATE if squamous_mm2 else Status.OK
+        )
     if squamous_mm2:
-        reasons.append(
+        shortfalls.append(
             f"it shows {squamous_mm2:.2f} mm² of squamous epithelium, so it may be too low: "
             "near the dentate line, few ganglion cells are normal"
         )
+    status, reasons = conclude(surveys, shortfalls)
     scores, nothing = ranked["score"], 0.0 if status == Status.OK else None
     return SpecimenResult(
         case=specimen.case,

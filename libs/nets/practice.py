@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from mucosa.libs.errors import InputError
 from mucosa.libs.nets.lesson import Feed, Lesson, Round
 from mucosa.libs.nets.schedule import Pace
 from mucosa.libs.nets.transformer import TransformerNet
@@ -47,7 +48,7 @@ def practise(
         losses.append(loss.detach())
     mean = float(sum(losses)) / max(1, len(losses))
     if not math.isfinite(mean):
-        raise FloatingPointError("training diverged; lower the learning_rate")
+        raise InputError("training diverged; lower the learning_rate")
     return mean
 
 

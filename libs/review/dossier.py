@@ -61,6 +61,8 @@ class Dossier(BaseModel, frozen=True):
     record: str
     status: Status
     reasons: list[str]
+    # A note on each slide of the specimen or site that is of another stain.
+    left_out: list[str] = []
     model: str
     notice: str
     slides: list[Sheet]

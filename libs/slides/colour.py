@@ -10,9 +10,14 @@ from PIL import Image, ImageCms
 from mucosa.libs.arrays import Array, Rgb
 
 
+def white_level(brightest: int) -> int:
+    """Cameras of 10 to 14 bits fill only part of a 16-bit file's range, and seldom say so."""
+    return (1 << max(8, brightest.bit_length())) - 1
+
+
 def to_rgb(samples: Array, white: int = 255) -> Rgb:
     """`samples` are RGB or RGBA from 0 to `white`. What is transparent becomes glass."""
-    if white != 255:
+    if white != 255 or samples.dtype != np.uint8:
         samples = np.clip(samples * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
     if samples.shape[2] == 3:
         return samples

@@ -35,8 +35,8 @@ def cover(mask: Raster, side: int) -> list[Box]:
 def _rows(mask: Mask, side: int) -> list[Box]:
     return [
         Box(x, y, width, height)
-        for y, height in _spans(mask.any(axis=1), side)
-        for x, width in _spans(mask[y : y + height].any(axis=0), side)
+        for y, height in _spans(np.asarray(mask.any(1)), side)
+        for x, width in _spans(np.asarray(mask[y : y + height].any(0)), side)
     ]
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, locate
-from mucosa.libs.parallel import usable_cores
+from mucosa.libs.parallel import Result, usable_cores
 from mucosa.libs.slides.colour import srgb_converter
-from mucosa.libs.slides.formats import open_pyramid
+from mucosa.libs.slides.formats import open_pyramid, slide_fingerprint
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.resample import resample
 from mucosa.libs.slides.scale import settle_mpp
@@ -36,6 +36,12 @@ class SlideFile:
     def open(self, threads: int = 1) -> "Slide":
         """The same slide again if this process opened it lately."""
         return _recently_opened(self, threads) if self.fingerprint else Slide(self, threads)
+
+    def unchanged(self, result: Result) -> Result:
+        """Returns what was read from the file, unless the file has changed in the meantime."""
+        if not self.path.exists() or slide_fingerprint(self.path) != self.fingerprint:
+            raise InputError(f"{self.path.name} changed while it was read; run this again")
+        return result
 
 
 class Slide:

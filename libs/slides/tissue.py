@@ -78,11 +78,10 @@ def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
     size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
     preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
     darkest, brightest = _extremes(preview)
-    if _is_dark_field(darkest, brightest):
-        raise InputError(
-            f"{name} is dark: fluorescence, or 16-bit data that fills few of its bits; "
-            "brightfield H&E is needed"
-        )
+    # The last rows and columns may be white padding.
+    inner = tuple(slice(max(1, side - 3)) for side in darkest.shape)
+    if _is_dark_field(darkest[inner], brightest[inner]):
+        raise InputError(f"{name} is dark, as in fluorescence; brightfield H&E is needed")
     glass, black_is_glass = _glass_colour(preview, darkest, brightest), _has_black_ground(brightest)
     bands = np.array_split(overview, 1 + overview.size // 1_500_000)
     return preview, glass, np.vstack([_classify(band, glass, black_is_glass) for band in bands])

@@ -12,7 +12,7 @@ from mucosa.libs.files import Location, digest, locate
 from mucosa.libs.nets.lesson import Fit, Lesson
 from mucosa.libs.nets.schedule import Training
 from mucosa.libs.nets.spec import NetSpec
-from mucosa.libs.version import VERSION
+from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.inputs import state_of
 from mucosa.ray_jobs.runtime.keeping import Keeper
 
@@ -44,7 +44,11 @@ def stages(
 
     recipe = config.model_dump(include={*settings.model_fields, "classes", "mpp"} - {"description"})
     state = state_of([slide.entry for slide in slides])
-    folder = keeper.work / "training" / digest(VERSION, recipe, state, earlier and earlier.identity)
+    folder = (
+        keeper.work
+        / "training"
+        / digest(code_digest(), recipe, state, earlier and earlier.identity)
+    )
     numbers = itertools.count(1)
 
     def fit_stage(lessons: Mapping[str, Lesson]) -> None:

@@ -22,7 +22,7 @@ from mucosa.libs.manifest import Entry
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.picture import PictureNet
 from mucosa.libs.nets.spec import PictureSpec
-from mucosa.libs.version import VERSION
+from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.inputs import state_of
 from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
@@ -128,7 +128,11 @@ class School:
             )
             recipe = self.recipe.model_dump(include=set(Recipe.model_fields) - {"description"})
             key = recipe, self.strategy, self.classes, run.random_labels, state_of(train)
-            folder = self.reader.work / "training" / digest(VERSION, self.reader.fallback_mpp, *key)
+            folder = (
+                self.reader.work
+                / "training"
+                / digest(code_digest(), self.reader.fallback_mpp, *key)
+            )
             # A JPEG has about a byte per pixel.
             rows = max(lesson.schedule.batch_size, SHUFFLE_BYTES // self.strategy.input_px**2)
             parts = {TRAIN: watching.train} | ({WATCH: watching.test} if watched else {})

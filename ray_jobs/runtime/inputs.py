@@ -8,7 +8,7 @@ from mucosa.conf.schema import AnnotatedJob
 from mucosa.libs.cells.labels import LabelledSlide, Vocabulary, read_labels
 from mucosa.libs.errors import InputError, explain
 from mucosa.libs.files import digest, fingerprint
-from mucosa.libs.manifest import Entry
+from mucosa.libs.manifest import Entry, left_out_of
 from mucosa.libs.parallel import Result
 from mucosa.ray_jobs.runtime.console import say
 from mucosa.ray_jobs.runtime.fan_out import Workers
@@ -35,11 +35,10 @@ def state_of(entries: Sequence[Entry]) -> str:
 
 
 def by_stain(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
-    """The H&E slides, and a note on each of the others."""
-    others = [each for each in entries if not each.is_h_and_e]
-    notes = [f"{each.name} is left out: its stain is {each.stain}" for each in others]
+    """Returns the slides that may be H&E, and a note on each of the others."""
+    notes = left_out_of(entries)
     say(*notes)
-    return [each for each in entries if each.is_h_and_e], notes
+    return [each for each in entries if not each.is_other_stain], notes
 
 
 def load_labels(
@@ -63,4 +62,7 @@ def load_labels(
     say(*problems)
     if len(problems) == len(results):
         raise InputError("no slide has labels that can be used")
-    return [each for each in results if not isinstance(each, str)], problems
+    slides = [each for each in results if not isinstance(each, str)]
+    for slide in (each for each in slides if each.unchecked):
+        say(f"{slide.entry.name}: unchecked candidates that are ignored: {slide.unchecked}")
+    return slides, problems

@@ -1,5 +1,6 @@
 """Works on each slide once: a result is kept under the key of all that made it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
@@ -8,7 +9,7 @@ from mucosa.libs.files import Location, digest
 from mucosa.libs.manifest import Entry
 from mucosa.libs.parallel import Spread, in_turn
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.version import VERSION
+from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.fan_out import Workers
 from mucosa.ray_jobs.runtime.inputs import attempt
 
@@ -72,12 +73,17 @@ class Keeper:
         def lead(item: tuple[int, Entry]) -> Kept[Outcome]:
             position, entry = item
             file = attempt(entry, lambda: entry.file(self.fallback_mpp))
-            path = self.work / "slides" / digest(VERSION, method, file)
-            kept = attempt(entry, lambda: kind.load(path))
-            if not isinstance(kept, str) and not kept.retry:
-                return Kept(kind, path, reused=True)
+            path = self.work / "slides" / digest(code_digest(), method, file)
+            # Work that is missing or unreadable is done again.
+            with contextlib.suppress(Exception):
+                if not kind.load(path).retry:
+                    return Kept(kind, path, reused=True)
             waiting = len(entries) - position
-            found = file if isinstance(file, str) else attempt(entry, lambda: do(file, waiting))
+            found = (
+                file
+                if isinstance(file, str)
+                else attempt(entry, lambda: file.unchanged(do(file, waiting)))
+            )
             (kind.failed(found) if isinstance(found, str) else found).save(path)
             return Kept(kind, path, reused=False)
 

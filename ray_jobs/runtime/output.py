@@ -1,7 +1,7 @@
 """An `out=` folder: one run at a time, whole files only, and no earlier result overwritten."""
 
-import json
-import time
+import io
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,18 +10,22 @@ import yaml
 from pydantic_core import to_json
 
 from mucosa.conf.schema import Job
-from mucosa.libs.errors import InputError
-from mucosa.libs.files import PICTURES_MARKER, Location, digest, locate, move, remove, write_whole
+from mucosa.libs import errors
+from mucosa.libs.files import PICTURES_MARKER, Location, digest, locate, write_whole
 from mucosa.libs.reports.page import render
-from mucosa.libs.version import VERSION
+from mucosa.libs.version import VERSION, code_digest
 from mucosa.ray_jobs.runtime.config import job_name
 from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.earlier import make_room
 from mucosa.ray_jobs.runtime.lock import only_writer
 from mucosa.ray_jobs.runtime.reach import require_lasting
 
 FORMAT_VERSION = 1
 # The summary is first to go and last to come: a folder that has one holds a finished run.
 ALWAYS = ("summary.json", "report.html", "config.yaml")
+LOG = "errors.log"
+# The keys that name files which a job reads.
+INPUT_KEYS = ("data", "also", "model", "before")
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,14 @@ def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator
     """`results` names what the job writes. `inputs` changes whenever they could."""
     folder = locate(config.out)
     require_lasting(folder)
-    with only_writer(folder) as require_ours:
+    with only_writer(folder) as require_ours, _logging_faults(folder):
         running = folder / ".work" / "running"
         output = Output(folder, config, running.exists(), require_ours)
         settings = config.model_dump(mode="json", exclude={"compute", "out"})
-        _make_room(output, [*ALWAYS, *results], digest(VERSION, settings, inputs))
+        key = digest(code_digest(), settings, inputs)
+        read = [locate(settings[name]) for name in INPUT_KEYS if settings.get(name)]
+        claim = make_room(folder, [*ALWAYS, *results], key, read)
+        claim.record(complete=False)
         saved = yaml.safe_dump(config.model_dump(mode="json"), allow_unicode=True)
         write_whole(folder / "config.yaml", saved)
         write_whole(running, "")
@@ -69,21 +76,19 @@ def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator
             yield output
         finally:
             running.unlink(missing_ok=True)
+        claim.record(complete=True)
 
 
-def _make_room(output: Output, names: list[str], key: str) -> None:
-    folder, record = output.folder, output.work / "run.json"
-    last = json.loads(record.read_bytes()) if record.exists() else {"key": key, "names": []}
-    for name in names:
-        if name not in last["names"] and (folder / name).exists():
-            raise InputError(f"{folder / name} is not from an earlier run; choose another out=")
-    old = [folder / name for name in last["names"] if (folder / name).exists()]
-    if last["key"] != key and any(path.name != "config.yaml" for path in old):
-        kept = folder / "earlier" / f"{time.strftime('%Y%m%d-%H%M%S')}-{last['key'][:8]}"
-        for path in old:
-            move(path, kept / path.name)
-        say(f"The earlier results in {folder} were moved to {kept}")
-    else:
-        for path in old:
-            remove(path)
-    write_whole(record, json.dumps({"key": key, "names": names}))
+@contextmanager
+def _logging_faults(folder: Location) -> Iterator[None]:
+    """Adds the tracebacks of any faults in Mucosa itself to the folder's log."""
+    handler, path = logging.StreamHandler(tracebacks := io.StringIO()), folder / LOG
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    errors.logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        errors.logger.removeHandler(handler)
+        if text := tracebacks.getvalue():
+            write_whole(path, (path.read_bytes() if path.exists() else b"") + text.encode())
+            say(f"Log: {path}")

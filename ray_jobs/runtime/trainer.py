@@ -96,7 +96,8 @@ def _run_trainer(
     try:
         trainer.fit()
     except ray.train.TrainingFailedError as error:
-        raise InputError(explain(error, "training")) from error
+        causes = getattr(error, "worker_failures", {}).values()
+        raise InputError(explain(next(iter(causes), error), "the training")) from error
     finally:
         finished.set()
 

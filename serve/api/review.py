@@ -47,6 +47,7 @@ class CaseView(BaseModel, frozen=True, from_attributes=True):
     specimen: str
     status: str
     reasons: list[str]
+    left_out: list[str]
     model: str
     notice: str
     slides: list[SlideView]

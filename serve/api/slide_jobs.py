@@ -54,6 +54,7 @@ class SlideRow(BaseModel, frozen=True, extra="forbid"):
     case: Line = ""
     specimen: Line = ""
     site: Line = ""
+    visit: Line = ""
     mpp: Mpp | None = None
     stain: Line = ""
     scanner: Line = ""

@@ -40,6 +40,7 @@ export function heading(about) {
   return [
     make("h1", {}, name, about.status !== "ok" && statusOf(about)),
     about.reasons.map((reason) => make("p", { class: "problem" }, reason)),
+    about.left_out.map((note) => make("p", { class: "quiet" }, note)),
   ];
 }
 

@@ -1,3 +1,4 @@
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -6,18 +7,18 @@ from mucosa.libs.manifest import Entry, held_out_patients, read_entries
 from mucosa.libs.name_pattern import compile_pattern
 from mucosa.libs.tables import csv_text, read_table
 
-CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,NA,\n"
+CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,Nå,\n"
 
 
-def entries_of(tmp_path, text, name="m.csv"):
-    (tmp_path / name).write_bytes(text.encode())
+def entries_of(tmp_path, text, name="m.csv", encoding="utf-8"):
+    (tmp_path / name).write_bytes(text.encode(encoding))
     return read_entries(str(tmp_path / name))
 
 
 def assert_clean(entries, folder):
     assert [(each.path, each.patient, each.specimen, each.mpp) for each in entries] == [
         (folder / "scans/a.svs", "007", ("007", "007"), 0.25),
-        (folder / "scans/b.svs", "NA", ("NA", "NA"), None),
+        (folder / "scans/b.svs", "Nå", ("Nå", "Nå"), None),
     ]
 
 
@@ -31,6 +32,8 @@ def assert_clean(entries, folder):
         CLEAN.replace(",", " , ").replace("path", "Path"),
         "Cohort, January\n\n" + CLEAN + ",,\n\n",
         CLEAN.replace("/", "\\"),
+        CLEAN.replace("patient,mpp", "Patient.ID,MPP (µm/px)").replace("Nå,", "Nå,NA"),
+        CLEAN.replace("patient,mpp", "Patient No.,Pixel size"),
     ],
 )
 def test_a_manifest_as_people_save_it(tmp_path, text):
@@ -39,7 +42,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
 
 @pytest.mark.parametrize(("name", "write"), [("m.xlsx", "to_excel"), ("m.parquet", "to_parquet")])
 def test_other_formats(tmp_path, name, write):
-    table = {"path": ["scans/a.svs", "scans/b.svs"], "patient": ["007", "NA"], "mpp": [0.25, None]}
+    table = {"path": ["scans/a.svs", "scans/b.svs"], "patient": ["007", "Nå"], "mpp": [0.25, None]}
     getattr(pd.DataFrame(table), write)(tmp_path / name, index=False)
     assert_clean(read_entries(str(tmp_path / name)), tmp_path)
 
@@ -59,6 +62,11 @@ def test_other_formats(tmp_path, name, write):
         ("path,patient,case\na.svs,1,A\nb.svs,2,A", "case A to patients 1 and 2"),
         ("path,patient\na.svs,p1\nb.svs,P1", "both 'P1' and 'p1'"),
         ("path\nhttp://me:secret@127.0.0.1/a.svs", "holds a user, a password"),
+        ("path,patient\na.svs,1\nb.svs,NA", "row 3: the patient is empty or NA"),
+        ("path,split\na.svs,#REF!", "row 2: the split is the error #REF!"),
+        ("path,Patinet\na.svs,1", "column 'Patinet'; call it 'patient'"),
+        ("path,Subject,Patient no\na.svs,1,2", "'Subject' and 'Patient no'"),
+        ("path,patient,site\na.svs,1,distal\nb.svs,1,", "b.svs no site"),
         ("path,complete\na.svs,mostly", "write yes or no"),
     ],
 )
@@ -74,22 +82,73 @@ def test_files_without_a_manifest_stand_alone(tmp_path):
     assert [each.specimen.name for each in read_entries(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
 
 
-def test_stains(tmp_path):
-    stains = [
-        "H&E",
-        "he",
-        "H & E",
-        "Haematoxylin and eosin",
-        "H&E frozen",
-        "HE level 2",
-        "Calretinin",
-        "AChE",
-        "HER2",
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_encodings(tmp_path, encoding):
+    assert_clean(entries_of(tmp_path, CLEAN, encoding=encoding), tmp_path)
+
+
+def test_a_workbook_is_read_as_its_sheet_shows(tmp_path, caplog):
+    sheet = (book := openpyxl.Workbook()).active
+    sheet.append(["path", "patient", "mpp", "stain", "Remarks"])
+    sheet.append(["a.svs", 7, 0.2528, "Calretinin", "#N/A"])
+    sheet.append(["b.svs", 8.1])
+    sheet.merge_cells("C2:C3")
+    sheet.merge_cells("D2:D3")
+    for cell, shown in {"B2": '"P-"000', "B3": "0.00", "C2": "0.00"}.items():
+        sheet[cell].number_format = shown
+    book.save(tmp_path / "m.xlsm")
+    assert [
+        (each.patient, each.mpp, each.stain) for each in read_entries(str(tmp_path / "m.xlsm"))
+    ] == [("P-007", 0.2528, "Calretinin"), ("8.10", 0.2528, "Calretinin")]
+    assert "are ignored: remarks" in caplog.text
+
+
+def test_an_old_workbook_is_refused_as_such(tmp_path):
+    with pytest.raises(InputError, match="save it as xlsx"):
+        entries_of(tmp_path, "anything", "m.xls")
+
+
+def entry_stained(tmp_path, stain):
+    (tmp_path / "a.svs").touch()
+    return entries_of(tmp_path, f"path,stain\na.svs,{stain}")[0]
+
+
+@pytest.mark.parametrize(
+    "stain",
+    [
+        *("H&E", "he", "H & E", "H.E.", "HnE", "H+E", "HES", "HE2", "HE level 2", "NA", ""),
+        *("Deeper H&E", "Recut H&E", "H&E frozen", "Haematoxylin and eosin", "Hämatoxylin-Eosin"),
+        *("Hématoxyline-éosine", "hematoxilina y eosina", "Ematossilina eosina"),
+    ],
+)
+def test_names_of_h_and_e(tmp_path, stain):
+    entry = entry_stained(tmp_path, stain)
+    assert entry.file(None) and not entry.is_other_stain
+
+
+@pytest.mark.parametrize(
+    "stain", ["Calretinin", "AChE", "HER2", "PAS-D", "S-100", "CD117", "HE4 IHC", "H. pylori"]
+)
+def test_other_stains(tmp_path, stain):
+    assert entry_stained(tmp_path, stain).is_other_stain
+
+
+@pytest.mark.parametrize("stain", ["routine", "HE4", "HPS", "H&E / PAS", "the deeper one"])
+def test_a_stain_that_may_be_either_fails_its_slide(tmp_path, stain):
+    entry = entry_stained(tmp_path, stain)
+    assert not entry.is_other_stain
+    with pytest.raises(InputError, match="may or may not be H&E"):
+        entry.file(None)
+
+
+def test_visits_and_sites_are_never_pooled_and_spellings_are(tmp_path):
+    rows = "a.svs,1,distal\nb.svs,1,Distal\nc.svs,1,margin\nd.svs,2,distal"
+    entries = entries_of(tmp_path, "path,visit,site,patient\n" + rows.replace("\n", ",p\n") + ",p")
+    assert [each.specimen.name for each in entries] == [
+        *["p, visit 1, site distal"] * 2,
+        "p, visit 1, site margin",
+        "p, visit 2",
     ]
-    rows = "".join(f"{index}.svs,{stain}\n" for index, stain in enumerate(stains))
-    assert [each.is_h_and_e for each in entries_of(tmp_path, "path,stain\n" + rows)] == [
-        True
-    ] * 6 + [False] * 3
 
 
 @pytest.mark.parametrize(

@@ -84,3 +84,57 @@ def test_the_starter_follows_the_cells_when_the_stains_are_swapped(real_data, tm
         found["eoe", "no_eoe"].counted(doubtful=True),
     )
     assert np.mean(distances(own, swapped) < 4) > 0.85
+
+
+def test_no_slide_is_passed_over_and_no_visit_is_pooled(real_data, tmp_path):
+    fields = {"eoe": Box(9380, 3800, 1400, 1400), "no_eoe": Box(600, 700, 1400, 1400)}
+    pixels = {
+        name: open_slide(real_data / f"esophagus/{name}.tif", 0.25).read(box, 0.5)
+        for name, box in fields.items()
+    }
+    rows = [
+        ("no_eoe", "p", "1", "distal", "H&E"),
+        ("eoe", "p", "1", "Distal", "Recut H&E"),
+        ("no_eoe", "p", "2", "distal", "NA"),
+        ("eoe", "p", "2", "distal", "PAS"),
+        ("no_eoe", "q", "1", "distal", "H&E"),
+        ("eoe", "q", "1", "distal", "routine"),
+        ("eoe", "r", "1", "distal", "PAS"),
+    ]
+    table = pd.DataFrame(rows, columns=["path", "patient", "visit", "site", "stain"])
+    for index, name in enumerate(table["path"]):
+        write_slide(tmp_path / f"{index}.tif", pixels[name], 0.5)
+    table = table.assign(path=[f"{index}.tif" for index in table.index])
+    for name, part in {"all": table, "none": table[-1:]}.items():
+        part.to_csv(tmp_path / "m.csv", index=False)
+        assert (
+            run_job("eos count", tmp_path / name, data=tmp_path / "m.csv", model="starter")[0] == 1
+        )
+    sites = pd.read_csv(tmp_path / "all/sites.csv", keep_default_na=False)
+    assert sites[["visit", "status", "call"]].to_numpy().tolist() == [
+        [1, "ok", "at or above threshold"],
+        [2, "ok", "below threshold"],
+        [1, "incomplete", ""],
+        [1, "inadequate", ""],
+    ]
+    assert sites["left_out"][1] == "3.tif is left out: its stain is PAS"
+    assert pd.read_csv(tmp_path / "none/sites.csv")["reasons"].tolist() == ["it has no H&E slide"]
+
+
+def test_a_slide_that_is_replaced_while_it_is_read_has_no_count(real_data, tmp_path, monkeypatch):
+    slide = open_slide(real_data / "esophagus/no_eoe.tif", 0.25)
+    write_slide(
+        path := tmp_path / "a.tif", pixels := slide.read(Box(600, 700, 1400, 1400), 0.5), 0.5
+    )
+
+    def detect_and_replace(*arguments):
+        found = detect(*arguments)
+        write_slide(path, pixels[::-1], 0.5)
+        return found
+
+    monkeypatch.setattr("mucosa.ray_jobs.runtime.detecting.detect", detect_and_replace)
+    (count,) = run_job("eos count", tmp_path / "out", data=path, model="starter")[1]["slides"]
+    assert (count["call"], count["reasons"]) == (
+        None,
+        ["a.tif changed while it was read; run this again"],
+    )

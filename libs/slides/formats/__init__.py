@@ -1,17 +1,53 @@
 """Chooses the reader for a file. Each is imported when first needed: start-up time counts."""
 
+import re
 from pathlib import Path
 
 from mucosa.libs.errors import InputError, explain, is_storage_failure
 from mucosa.libs.files import Location, digest, fingerprint
 from mucosa.libs.slides.pyramid import LARGEST_TILE_PX, Pyramid
 
+DICOM = ".dcm"
 TIFF = {".tif", ".tiff", ".svs", ".btf", ".tf8"}
-PHOTO = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
-OPENSLIDE = {".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", ".dcm"}
+PHOTO = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp"}
+OPENSLIDE = {".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", DICOM}
 # Listed so that a folder's slides in these formats are reported, not overlooked.
-UNREADABLE = {".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc", ".nd2", ".lif", ".qptiff", ".jp2"}
+UNREADABLE = {
+    *(".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc", ".avs", ".qptiff", ".tmap", ".mds"),
+    *(".mdsx", ".ibl", ".nd2", ".lif", ".lsm", ".zvi", ".oir", ".oib", ".ims", ".zarr", ".jp2"),
+    *(".j2k", ".jxl", ".jxr", ".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".cr3", ".nef"),
+}
 SUFFIXES = TIFF | PHOTO | OPENSLIDE | UNREADABLE | {".dzi"}
+ARCHIVES = {".zip", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".tar"}
+# What people keep beside slides. These are not opened to see what they are.
+SIDE_FILES = {".geojson", ".json", ".xml", ".ndpa", ".csv", ".txt", ".md", ".xlsx", ".pdf", ".rcc"}
+SIGNATURES = {
+    DICOM: re.compile(rb".{128}DICM", re.DOTALL),
+    ".tif": re.compile(rb"II[*+]\0|MM\0[*+]"),
+    ".jpg": re.compile(rb"\xff\xd8\xff"),
+    ".png": re.compile(rb"\x89PNG"),
+}
+
+
+def suffix_of(path: Location) -> str:
+    """Returns a file's suffix, or that of its content where the name does not say what it is."""
+    if (suffix := path.suffix.lower()) in SUFFIXES | SIDE_FILES or not path.is_file():
+        return suffix
+    with path.open("rb") as file:
+        start = file.read(132)
+    return next((kind for kind, signature in SIGNATURES.items() if signature.match(start)), suffix)
+
+
+def is_slide_folder(folder: Location) -> bool:
+    """Whether the folder holds the pieces of one slide, which are no slides themselves."""
+    return folder.suffix.lower() == ".zarr" or _missing_head(folder) is not None
+
+
+def _missing_head(folder: Location) -> str | None:
+    """Returns the name of the file that would open a MIRAX or Deep Zoom slide's data folder."""
+    if folder.name.endswith("_files") and any((folder / "0").glob("0_0.*")):
+        return folder.name.removesuffix("_files") + ".dzi"
+    return f"{folder.name}.mrxs" if (folder / "Slidedat.ini").exists() else None
 
 
 def open_pyramid(path: Location) -> Pyramid:
@@ -23,7 +59,7 @@ def open_pyramid(path: Location) -> Pyramid:
         raise InputError(f"{path} does not exist") from error
     except Exception as error:  # parsers raise anything at all on a broken header
         if is_storage_failure(error) and not isinstance(path, Path):
-            raise InputError(explain(error, f"reading {path.name}")) from error
+            raise InputError(explain(error, path.name)) from error
         raise InputError(f"{path.name} is damaged, truncated or no slide ({error})") from error
     if any(level.tile_width * level.tile_height > LARGEST_TILE_PX for level in pyramid.levels):
         raise InputError(
@@ -34,9 +70,17 @@ def open_pyramid(path: Location) -> Pyramid:
 
 
 def _open_by_suffix(path: Location) -> Pyramid:
-    suffix = path.suffix.lower()
-    if path.stat().st_size == 0 and isinstance(path, Path):
+    suffix = suffix_of(path)
+    if isinstance(path, Path) and path.is_dir() and suffix not in UNREADABLE:
+        from mucosa.libs.slides.formats.dicom import file_of_slide_in
+
+        if head := _missing_head(path):
+            raise InputError(f"{path.name} is a slide's data folder; {head} must lie beside it")
+        return _open_by_suffix(file_of_slide_in(path))
+    if path.stat().st_size == 0 and isinstance(path, Path) and path.is_file():
         raise InputError(f"{path.name} is an empty file; copy it again")
+    if isinstance(data := companion_folder(path), Path) and not data.is_dir():
+        raise InputError(f"{path.name} lacks its folder {data.name}/, which holds the pixels")
     if suffix in TIFF:
         from mucosa.libs.slides.formats.tiff import open_tiff
 
@@ -53,6 +97,8 @@ def _open_by_suffix(path: Location) -> Pyramid:
         from mucosa.libs.slides.formats.deepzoom import open_deepzoom
 
         return open_deepzoom(path)
+    if suffix in ARCHIVES:
+        raise InputError(f"{path.name} is an archive; unpack it")
     raise InputError(f"{path.name} is in a format that cannot be read; export it as a tiled TIFF")
 
 
@@ -64,9 +110,9 @@ def companion_folder(path: Location) -> Location | None:
 
 def files_of(path: Location) -> list[Location]:
     """With the slide's other files, where they are on a local disk."""
-    if isinstance(folder := companion_folder(path), Path):
+    if isinstance(folder := companion_folder(path) or path, Path) and folder.is_dir():
         return [path, *sorted(folder.rglob("*"))]
-    if isinstance(path, Path) and path.suffix.lower() in {".dcm", ".vms", ".vmu"}:
+    if isinstance(path, Path) and suffix_of(path) in {DICOM, ".vms", ".vmu"}:
         return [path, *sorted(each for each in path.parent.iterdir() if each.is_file())]
     return [path]
 

@@ -2,6 +2,7 @@
 
 import io
 
+import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -9,10 +10,11 @@ from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location
 from mucosa.libs.slides.codecs import decode_jpeg
-from mucosa.libs.slides.colour import to_rgb
+from mucosa.libs.slides.colour import to_rgb, white_level
 from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
 
 QUARTER_TURNS = {5, 6, 7, 8}
+BIT_DEPTH_AT = 24  # in a PNG file
 
 
 def open_photo(path: Location) -> Pyramid:
@@ -38,7 +40,13 @@ def decode_picture(data: bytes) -> Rgb:
             # Pillow hides libjpeg's warnings.
             metadata, image = image.info, Image.fromarray(decode_jpeg(data))
             image.info = metadata
+        elif image.format == "PNG" and data[BIT_DEPTH_AT] == 16 and image.mode.startswith("RGB"):
+            # Pillow would keep only the upper byte, which holds little of a camera's 12 bits.
+            samples = imagecodecs.png_decode(data)
+            metadata, white = image.info, white_level(int(samples[..., :3].max()))
+            image = Image.fromarray(to_rgb(samples, white))
+            image.info = metadata
         image = ImageOps.exif_transpose(image)
         return to_rgb(np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB")))
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, imagecodecs.PngError) as error:
         raise DamageError(str(error)) from error

@@ -39,12 +39,19 @@ def open_tiff(path: Location) -> Pyramid:
 
         return open_vendor_format(path)
 
+    if first.software.startswith("MedScan"):  # Trestle's tiles overlap
+        raise InputError(f"{path.name} is a Trestle slide; export it as a tiled TIFF")
     _require_whole(tiff, path.name)
     image = _only_image(tiff, path.name)
     _require_colour(image, path.name)
+    readers = [TiffTiles(slide, each, ranges, omits_glass=tiff.is_philips) for each in image.levels]
+    if image.dtype == "uint16":
+        white = readers[0].measure_white()
+        for each in readers:
+            each.white = white
     levels = [
-        TiffTiles(slide, level, ranges, omits_glass=tiff.is_philips).level(downsample)
-        for level, downsample in zip(image.levels, downsamples(tiff, image), strict=True)
+        each.level(downsample)
+        for each, downsample in zip(readers, downsamples(tiff, image), strict=True)
     ]
     kind = {"svs": "Aperio", "philips": "Philips TIFF", "ome": "OME-TIFF"}.get(image.kind, "TIFF")
     return Pyramid(

@@ -1,5 +1,6 @@
 """Decodes the tiles, or strips, of one TIFF level straight from the file."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 
@@ -9,12 +10,13 @@ from tiffslide import TiffSlide
 
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.slides import codecs
-from mucosa.libs.slides.colour import to_rgb
+from mucosa.libs.slides.colour import to_rgb, white_level
 from mucosa.libs.slides.pyramid import DamageError, Level
 from mucosa.libs.slides.ranges import Ranges
 
 APERIO_JPEG2000 = {COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB}
 WITH_END_MARKER = {COMPRESSION.JPEG, COMPRESSION.JPEG2000, *APERIO_JPEG2000}
+SAMPLED_TILES = 32
 
 
 class TiffTiles:
@@ -40,7 +42,11 @@ class TiffTiles:
         self._is_jpeg2000 = page.compression in APERIO_JPEG2000 or (
             page.compression == COMPRESSION.JPEG2000 and is_rgb
         )
-        self._white = int(np.max(page.tags.valueof("MaxSampleValue", 2**page.bitspersample - 1)))
+        # Bio-Formats stores RGB under the code that Aperio uses for YCbCr.
+        self._is_ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC and (
+            slide.ts_tifffile.is_svs or page.photometric == PHOTOMETRIC.YCBCR
+        )
+        self.white = int(np.max(page.tags.valueof("MaxSampleValue", 2**page.bitspersample - 1)))
         self._palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
 
     def level(self, downsample: float) -> Level:
@@ -51,6 +57,20 @@ class TiffTiles:
         return Level(
             self._width, self._height, downsample, *tile, self._decode, (1, *shrinks), fetch
         )
+
+    def measure_white(self) -> int:
+        """Returns the value of white. In 16 bits, it is judged from a sample of the tiles."""
+        if self.white != 65535 or self._palette is not None:
+            return self.white
+        brightest = 0
+        for page, _ in self._planes:
+            count = len(page.dataoffsets)
+            for index in np.unique(np.linspace(0, count - 1, SAMPLED_TILES).astype(int)).tolist():
+                # Damage is reported when the tile is read for its pixels.
+                with contextlib.suppress(DamageError, RuntimeError, ValueError):
+                    samples = self._samples(self._stored(page, index), index, 1)
+                    brightest = max(brightest, int(samples[..., :3].max()))
+        return white_level(brightest) if brightest else self.white
 
     def _fetch(self, tiles: Iterable[tuple[int, int]]) -> None:
         assert self._ranges
@@ -78,7 +98,7 @@ class TiffTiles:
         if self._palette is not None:
             return to_rgb(self._palette.T[samples[..., 0]], 65535)
         has_alpha = any(self._page.extrasamples[:1])
-        return to_rgb(samples[..., : 4 if has_alpha else 3], self._white)
+        return to_rgb(samples[..., : 4 if has_alpha else 3], self.white)
 
     def _stored(self, page: TiffPage | TiffFrame, index: int) -> bytes:
         if self._ranges:
@@ -94,8 +114,7 @@ class TiffTiles:
             whole = codecs.with_tables(data, page.jpegtables)
             return codecs.decode_jpeg(whole, shrink, tagged_rgb=page.photometric == PHOTOMETRIC.RGB)
         if self._is_jpeg2000:
-            ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC
-            return codecs.decode_jpeg2000(data, shrink, ycbcr=ycbcr)
+            return codecs.decode_jpeg2000(data, shrink, ycbcr=self._is_ycbcr)
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG:
             raise DamageError("YCbCr is read only from JPEG tiles; export the slide as RGB")
         decoded, _, _ = page.decode(data, index, jpegtables=page.jpegtables)

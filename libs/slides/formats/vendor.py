@@ -45,10 +45,15 @@ def open_vendor_format(path: Location) -> Pyramid:
             f"OpenSlide cannot open {path.name} ({error}); if whole, export it as a tiled TIFF"
         ) from error
     slide, stated = reader.slide, reader.slide.properties
+    factors = true_factors = slide.level_downsamples
+    if stated["openslide.vendor"] == "dicom":
+        from mucosa.libs.slides.formats.dicom import true_downsamples
+
+        true_factors = tuple(true_downsamples(path, slide.level_dimensions)) or factors
     levels = [
-        Level(*size, factor, TILE_PX, TILE_PX, functools.partial(reader.decode, index, factor))
-        for index, (size, factor) in enumerate(
-            zip(slide.level_dimensions, slide.level_downsamples, strict=True)
+        Level(*size, true, TILE_PX, TILE_PX, functools.partial(reader.decode, index, factor))
+        for index, (size, factor, true) in enumerate(
+            zip(slide.level_dimensions, factors, true_factors, strict=True)
         )
     ]
     mpp_x, mpp_y = (float(stated.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")

@@ -8,7 +8,7 @@ from mucosa.libs.eoe.settings import Strategy, Vote
 from mucosa.libs.eoe.simulation import draw_biopsy
 from mucosa.libs.eoe.voting import Prediction, call
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.status import Status
+from mucosa.libs.status import Coverage, Status
 
 CLASSES = "non-EoE", "EoE"
 
@@ -25,7 +25,10 @@ class Constant:
 
 
 def reading(probabilities, status=Status.OK):
-    return Reading(status, outputs=np.reshape(probabilities, (-1, 1)))
+    return Reading(
+        Coverage(problems=["it is blurred"] * (status != Status.OK)),
+        outputs=np.reshape(probabilities, (-1, 1)),
+    )
 
 
 @pytest.mark.parametrize(

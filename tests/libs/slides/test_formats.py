@@ -5,6 +5,7 @@ import http.server
 import shutil
 import struct
 import threading
+import zipfile
 
 import cv2
 import imagecodecs
@@ -125,6 +126,15 @@ def test_unmarked_rgb_jpeg_with_shared_tables(tmp_path):
     tables = b"\xff\xd8" + parts[0][1] + b"\xff\xd9"
     path = write_encoded(tmp_path / "a.svs", [tile for tile, _ in parts], jpegtables=tables)
     assert difference(whole(path), PICTURE) < 3
+
+
+def test_bio_formats_jpeg2000_is_rgb_under_aperios_code(tmp_path):
+    tiles = [
+        imagecodecs.jpeg2k_encode(tile, codecformat="j2k", mct=False) for tile in tiles_of(PICTURE)
+    ]
+    options = {"shape": PICTURE.shape, "dtype": "uint8", "photometric": "rgb", **TILE}
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", iter(tiles), compression=33003, **options)
+    np.testing.assert_array_equal(whole(path), PICTURE)
 
 
 def test_aperio_ycbcr_jpeg2000_is_converted(tmp_path):
@@ -257,9 +267,12 @@ def test_palette(tmp_path, name):
     assert difference(whole(tmp_path / name), PICTURE) < 1.5
 
 
-def test_sixteen_bit_png(tmp_path):
-    cv2.imwrite(tmp_path / "a.png", PICTURE[..., ::-1].astype(np.uint16) * 257)
-    np.testing.assert_array_equal(whole(tmp_path / "a.png"), PICTURE)
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_sixteen_bit_files_that_fill_only_some_bits(tmp_path, bits):
+    samples = np.rint(PICTURE * ((2**bits - 1) / 255)).astype(np.uint16)
+    cv2.imwrite(tmp_path / "a.png", samples[..., ::-1])
+    for path in (tmp_path / "a.png", write_tiff(tmp_path / "a.tif", samples, **TILE)):
+        np.testing.assert_array_equal(whole(path), PICTURE)
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}])
@@ -352,3 +365,28 @@ def test_a_folder_lists_each_slide_once_and_overlooks_none(deepzoom):
     assert {path.name for path in slides_in(folder)} == {"HE.dzi", "B.SVS", "c.isyntax"}
     with pytest.raises(InputError, match="export it as a tiled TIFF"):
         open_slide(folder / "c.isyntax")
+
+
+def test_whatever_looks_like_a_slide_is_read_or_refused_with_its_cause(tmp_path, deepzoom):
+    deepzoom.unlink()
+    folder = deepzoom.parent
+    (folder / "mirax").mkdir()
+    for name in ("mirax/Slidedat.ini", "lone.mrxs", "a.heic", "b.svs.gz"):
+        (folder / name).write_text("stand-in")
+    Image.fromarray(PICTURE).save(folder / "c.jfif")
+    write_tiff(folder / "scan 1.5", PICTURE)
+    with zipfile.ZipFile(folder / "scans.zip", "w") as archive:
+        archive.writestr("d.svs", "")
+    causes = {
+        "HE_files": "HE.dzi must lie beside it",
+        "mirax": "mirax.mrxs must lie beside it",
+        "lone.mrxs": "lacks its folder lone/",
+        "a.heic": "export it",
+        "b.svs.gz": "unpack it",
+        "scans.zip": "unpack it",
+    }
+    assert {path.name for path in slides_in(folder)} >= {*causes, "c.jfif", "scan 1.5"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            open_slide(folder / name)
+    assert max(difference(whole(folder / name), PICTURE) for name in ("c.jfif", "scan 1.5")) < 4

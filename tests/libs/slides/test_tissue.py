@@ -63,7 +63,7 @@ def test_pen_is_dropped_but_not_the_tissue_under_it(tmp_path, ink):
 def test_fluorescence_is_refused(tmp_path):
     glow = np.zeros((300, 300, 3), np.uint8)
     glow[..., 0] = glow[..., 2] = tissue(300, 300)[..., 1]
-    with pytest.raises(InputError, match=r"a\.tif is dark: fluorescence"):
+    with pytest.raises(InputError, match=r"a\.tif is dark, as in fluorescence"):
         mask_of(tmp_path, on_glass(glow, 4))
 
 
