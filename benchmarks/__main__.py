@@ -21,7 +21,7 @@ SPEED = (
     "storage",
     "scale",
 )
-ACCURACY = ("cohorts", "nuclei", "eos_starter", "hca_starter", "feedback", "planted")
+ACCURACY = ("cohorts", "nuclei", "eos_starter", "hca_starter", "spoilt", "feedback", "planted")
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of real data")

@@ -3,7 +3,7 @@
 import functools
 import json
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, digest, locate, write_whole
 from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
+from mucosa.libs.slides.appearance import USUAL, Appearance, Limits, limits_of
 
 FORMAT_VERSION = 2
 STARTER, INT8_SUFFIX = "starter", "-int8"
@@ -27,6 +28,12 @@ class TrainedOn(BaseModel, frozen=True):
     # Digests of the patients' names: enough to refuse a test on them.
     patients: list[str]
     notes: list[str] = []
+    # The range of each measure of stain and scan that counts as like the training tissue.
+    appearance: dict[str, tuple[float, float]] | None = None
+
+    @property
+    def limits(self) -> Limits:
+        return USUAL if self.appearance is None else self.appearance
 
     @classmethod
     def of(
@@ -34,12 +41,15 @@ class TrainedOn(BaseModel, frozen=True):
         description: str,
         patients: Iterable[str],
         ancestor: "TrainedOn | None" = None,
+        appearances: Sequence[Appearance] | None = None,
         **more: object,
     ) -> Self:
         """A model that continues from another has seen that one's patients too."""
         seen = {*map(digest, patients), *(ancestor.patients if ancestor else ())}
         if ancestor:
             description += f", continuing from a model of {ancestor.description}"
+        if appearances is not None:
+            more["appearance"] = limits_of(appearances, ancestor.limits if ancestor else {})
         return cls.model_validate({"description": description, "patients": sorted(seen), **more})
 
     def includes(self, patient: str) -> bool:
@@ -94,7 +104,8 @@ class Bundle(Generic[Card, Spec]):
     @property
     def identity(self) -> str:
         """Covers everything that decides a score."""
-        return digest(self.weights_digest, self.specs)
+        limits = filter(None, [self.card.trained_on.appearance])
+        return digest(self.weights_digest, self.specs, *limits)
 
     @property
     def cautions(self) -> list[str]:

@@ -26,6 +26,8 @@ class Coverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="
     read: bool = True
     # True if it was read whole, and shows no tissue.
     blank: bool = False
+    # True if it is so unlike the model's training tissue that even a positive call has no ground.
+    unfamiliar: bool = False
     # Why the slide, or a part of it, was not judged.
     problems: list[str] = []
     # True if another try may read what this one could not.

@@ -30,6 +30,7 @@ from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
 
 RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
+CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
 
 
 class _Slide(NamedTuple):
@@ -132,7 +133,7 @@ def _show(config: EosCount, output: Output, model: EosModel, slide: _Slide) -> _
 
 
 def _cells(found: Detections, slide: str) -> pd.DataFrame:
-    return found.cells.assign(slide=slide)[["slide", *found.cells]]
+    return found.cells.assign(slide=slide)[CELL_COLUMNS]
 
 
 def _write_table(output: Output, name: str, rows: Sequence[dict[str, object]]) -> None:

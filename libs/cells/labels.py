@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -15,8 +15,9 @@ from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides.appearance import Appearance
 from mucosa.libs.slides.raster import Raster
-from mucosa.libs.slides.tissue import blank_message, find_tissue
+from mucosa.libs.slides.tissue import appearance_of, blank_message, find_tissue
 
 AREA_OF_INTEREST, NEGATIVE_AREA = "Area of interest", "Negative area"
 UNCERTAIN, LOOK_ALIKE, IGNORE = "Uncertain", "Look-alike", "Ignore"
@@ -59,6 +60,7 @@ class LabelledSlide:
     layers: dict[str, BaseGeometry]
     # How many of a model's own shapes were left in the file, and were ignored.
     unchecked: int = 0
+    appearance: Appearance = field(default_factory=dict)
 
     def tissue_points(self, area: BaseGeometry) -> Points:
         """The centre of each pixel of the tissue mask that lies in `area`."""
@@ -128,12 +130,13 @@ def read_labels(
     if contradictions := int(covers(area(NEGATIVE_AREA), cells).sum()):
         raise InputError(f"{source} marks {contradictions} cells inside a negative area")
     marked = (whole if entry.complete else area(AREA_OF_INTEREST, NEGATIVE_AREA)) - area(UNCERTAIN)
-    tissue = find_tissue(slide).sections
+    found = find_tissue(slide)
+    tissue = found.sections
     if not tissue.values.any():
         raise InputError(blank_message(slide.name))
     labelled = LabelledSlide(
         entry=entry,
-        file=slide.file,
+        file=found.file,
         tissue=Raster(tissue.values > 0, tissue.mpp),
         cells=cells[once],
         cell_classes=cell_classes[once],
@@ -143,6 +146,7 @@ def read_labels(
         known=marked | (area(*vocabulary.target_free_layers) - area(UNCERTAIN)),
         layers={name: area(name) for name in vocabulary.layers if parts[name]},
         unchecked=len(shapes) - len(classed),
+        appearance=appearance_of(found),
     )
     _require_readable(slide, np.vstack([cells, labelled.tissue_points(labelled.known)]))
     return labelled

@@ -15,15 +15,22 @@ from mucosa.libs.cells.scan import Scan, scan
 from mucosa.libs.nets.spec import NetSpec
 from mucosa.libs.parallel import Spread
 from mucosa.libs.slides import Box, Slide, SlideFile
-from mucosa.libs.slides.raster import Raster, without_specks
+from mucosa.libs.slides.appearance import Appearance, departures
+from mucosa.libs.slides.raster import Raster, dilate, without_specks
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage
-from mucosa.libs.slides.tissue import Tissue, blank_message, find_tissue
+from mucosa.libs.slides.tissue import Tissue, appearance_of, blank_message, find_tissue
 from mucosa.libs.status import Coverage
 
 SEGMENTER = "segmenter"
 # Smaller soft spots are folds, mucus and blood, which sharp scans have too.
-SMALLEST_BLUR_MM2 = 0.03
+SMALLEST_GAP_MM2 = 0.03
+HIDDEN_REACH_UM = 64
+BLURRED = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
+HIDDEN = (
+    "{:.2f} mm² of tissue hidden by pen, a fold, a bubble or a dark edge, from x={}, y={}; "
+    "look there, or scan a clean section"
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,11 @@ class Tasks:
         # One CPU keeps one net fed. A GPU needs several.
         return self.file.open(threads=1 if self.model.device == "cpu" else 4)
 
-    def survey(self, _: None) -> tuple[Tissue, float, tuple[int, int]]:
+    def survey(self, _: None) -> tuple[Tissue, Appearance, float, tuple[int, int]]:
         slide = self.slide
         slide.require_cell_detail()
-        return find_tissue(slide), slide.mpp, slide.pyramid.origin
+        tissue = find_tissue(slide)
+        return tissue, appearance_of(tissue), slide.mpp, slide.pyramid.origin
 
     def segment(self, parts: list[Box]) -> list[Raster]:
         return segment_parts(self.model.net(SEGMENTER), self.slide, parts)
@@ -57,6 +65,7 @@ class Sweep:
     tasks: Tasks
     spread: Spread
     tissue: Tissue
+    appearance: Appearance
     mpp: float
     origin: tuple[int, int]
     damage: list[Damage]
@@ -64,9 +73,9 @@ class Sweep:
 
     @classmethod
     def start(cls, file: SlideFile, model: Bundle[Any, NetSpec], spread: Spread) -> "Sweep":
-        tasks = Tasks(file, model)
-        ((tissue, mpp, origin),) = spread(tasks.survey, [None])
-        return cls(tasks, spread, tissue, mpp, origin, list(tissue.damage))
+        ((tissue, appearance, mpp, origin),) = spread(Tasks(file, model).survey, [None])
+        tasks = Tasks(tissue.file, model)
+        return cls(tasks, spread, tissue, appearance, mpp, origin, list(tissue.damage))
 
     @property
     def name(self) -> str:
@@ -89,21 +98,25 @@ class Sweep:
         return peaks[distinct(peaks[:, :2], apart_um)]
 
     def gaps(self, wanted: Raster) -> tuple[Mask, Coverage]:
-        """Marks what is unreadable anywhere or blurred where it is `wanted`, and describes it."""
+        """Marks what is unreadable anywhere, or hidden or blurred where it is `wanted`."""
         unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
-        blurred = self._mask(self._blurred) & wanted.values & ~unreadable
-        blurred = without_specks(blurred, SMALLEST_BLUR_MM2 / wanted.pixel_mm2)
+        hidden = self.tissue.hidden & ~unreadable
+        # What hides tissue may lie just beyond the part of it that shows.
+        hidden &= dilate(wanted.values, HIDDEN_REACH_UM / wanted.mpp)
+        blurred = self._mask(self._blurred) & wanted.values & ~unreadable & ~hidden
         problems = [describe_damage(self.name, self.damage)] if self.damage else []
-        if blurred.any():
-            y, x = (np.argwhere(blurred)[0] * wanted.mpp / self.mpp).astype(int)
-            problems.append(
-                f"{self.name} has {wanted.mm2(blurred):.2f} mm² of badly blurred or missing "
-                f"tissue, from x={x}, y={y}; scan it again"
-            )
-        if blank := not self.tissue.area_mm2 and not self.damage:
-            problems = [blank_message(self.name)]
-        return unreadable | blurred, Coverage(
-            blank=blank, problems=problems, retry=bool(self.damage)
+        for mask, fault in ((hidden, HIDDEN), (blurred, BLURRED)):
+            mask[:] = without_specks(mask, SMALLEST_GAP_MM2 / wanted.pixel_mm2)
+            if mask.any():
+                y, x = (np.argwhere(mask)[0] * wanted.mpp / self.mpp).astype(int)
+                problems.append(f"{self.name} has {fault.format(wanted.mm2(mask), x, y)}")
+        unlike = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
+        blank = not self.tissue.area_mm2 and not self.damage
+        return unreadable | hidden | blurred, Coverage(
+            blank=blank,
+            unfamiliar=bool(unlike),
+            problems=[blank_message(self.name)] if blank else problems + unlike,
+            retry=bool(self.damage),
         )
 
     def _mask(self, boxes: list[Box]) -> Mask:

@@ -20,6 +20,7 @@ from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
 from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides.appearance import Limits
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX
@@ -87,6 +88,10 @@ class NetExaminer:
     @property
     def strategy(self) -> Strategy:
         return self.model.card.strategy
+
+    @property
+    def limits(self) -> Limits:
+        return self.model.card.trained_on.limits
 
     @property
     def batch_px(self) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg
 from mucosa.libs.slides import Box, SlideFile
+from mucosa.libs.slides.appearance import Appearance, measure_appearance
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import find_stain
 
@@ -33,6 +34,7 @@ class Patches:
     scaled_size: tuple[int, int]
     side_px: int
     corners: Array  # (n, 2): x, y
+    appearance: Appearance = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.corners)
@@ -121,7 +123,8 @@ def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     least = LEAST_TISSUE_OF_WHOLE_IMAGE if strategy.is_whole else strategy.min_tissue
     kept = _shares(stained, patches.boxes / coarse) > least
     preview = fit_within(preview, PREVIEW_PX, PREVIEW_PX)
-    return replace(patches, corners=patches.corners[kept]), jpeg(preview)
+    appearance = measure_appearance(slide, stained, coarse, scaled=False)
+    return replace(patches, corners=patches.corners[kept], appearance=appearance), jpeg(preview)
 
 
 def starts(length: int, side: int, stride: int) -> Array:

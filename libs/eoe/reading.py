@@ -17,6 +17,7 @@ from mucosa.libs.files import Location, replacing
 from mucosa.libs.logits import require_numbers
 from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
+from mucosa.libs.slides.appearance import Limits, departures
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
 from mucosa.libs.status import Coverage, Status, conclude
 
@@ -31,6 +32,9 @@ class Examiner(Protocol):
 
     @property
     def strategy(self) -> Strategy: ...
+
+    @property
+    def limits(self) -> Limits: ...
 
     @property
     def batch_px(self) -> int: ...
@@ -97,7 +101,9 @@ def read_image(file: SlideFile, examiner: Examiner, spread: Spread = on_threads)
         share = blurred / judged
         problems.append(f"{name} is badly blurred in {share:.0%} of its tissue; take it again")
     boxes = np.vstack([part.boxes for part in parts])
-    return Reading(Coverage(problems=problems), patches.size, boxes, np.vstack(outputs), preview)
+    unlike = departures(name, patches.appearance, examiner.limits)
+    coverage = Coverage(unfamiliar=bool(unlike), problems=problems + unlike)
+    return Reading(coverage, patches.size, boxes, np.vstack(outputs), preview)
 
 
 def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]:

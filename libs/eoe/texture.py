@@ -1,6 +1,6 @@
 """The paper's baselines: 20 features of grey-level co-occurrence, and three linear classifiers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.slides.appearance import Limits
 
 LEVELS = 32
 BASELINES = {
@@ -28,6 +29,7 @@ class TextureExaminer:
     identity: str = "texture"
     strategy: Strategy = Strategy(name="whole_1000", input_px=1000)  # noqa: RUF009 (frozen)
     batch_px: int = 1
+    limits: Limits = field(default_factory=dict)
 
     def __call__(self, patches: Patches) -> Array:
         return np.array([texture_features(co_occurrence(each)) for each in patches.pictures()])

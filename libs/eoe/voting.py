@@ -36,7 +36,7 @@ class Prediction(BaseModel, frozen=True):
 
 def call(reading: Reading, vote: Vote) -> bool | None:
     """Whether the image is positive. One that was not wholly read is never negative."""
-    if not len(reading.outputs):
+    if not len(reading.outputs) or reading.coverage.unfamiliar:
         return None
     positive = evidence(reading.outputs[:, 0], vote.aggregate) >= vote.threshold
     return positive if positive or reading.status == Status.OK else None

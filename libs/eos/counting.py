@@ -96,7 +96,7 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
     about |= {"status": status, "reasons": reasons}
 
     peak, centre = densest_circle(sure, radius)
-    if status != Status.OK and peak < rule.threshold:
+    if ground.unfamiliar or (status != Status.OK and peak < rule.threshold):
         return Count(**about)
     most, doubtful_centre = densest_circle(found.counted(doubtful=True), radius)
     call = (

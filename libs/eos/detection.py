@@ -9,7 +9,7 @@ from mucosa.libs.arrays import Mask, Points
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.cells.sweep import Sweep
-from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER
+from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER, STROMA
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.files import Location
 from mucosa.libs.logits import sigmoid
@@ -20,9 +20,11 @@ from mucosa.libs.slides.raster import Raster, opened
 from mucosa.libs.slides.tissue import MASK_MPP
 from mucosa.libs.status import Coverage
 
-COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool}
+# `sure` is of the cell, and `layer_sure` of the layer that it lies in.
+COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool, "layer_sure": bool}
 # Slivers and doubtful patches of other tissue must not add up to an adequate biopsy.
 THINNEST_EPITHELIUM_UM, SURELY_EPITHELIUM = 96, 0.9
+SURELY_STROMA = 0.8
 
 
 class Ground(Coverage, frozen=True):
@@ -60,10 +62,10 @@ class Detections:
         return points
 
     def is_counted(self, *, doubtful: bool) -> Mask:
-        """Badly inflamed epithelium can pass for other tissue, so cells there are doubtful."""
-        layer = self.cells["layer"]
-        sure = (layer == EPITHELIUM) & self.cells["sure"]
-        return (layer.isin([EPITHELIUM, OTHER]) if doubtful else sure).to_numpy()
+        """Badly inflamed epithelium can pass for other tissue, so only sure stroma is left out."""
+        layer, layer_sure = self.cells["layer"], self.cells["layer_sure"]
+        sure = (layer == EPITHELIUM) & layer_sure & self.cells["sure"]
+        return (~((layer == STROMA) & layer_sure) if doubtful else sure).to_numpy()
 
     def counted(self, *, doubtful: bool) -> Points:
         """In microns."""
@@ -91,6 +93,8 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
     unsearched, coverage = sweep.gaps(grid)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
+    layer_sure = layers.convincing(EPITHELIUM) & ~_mostly_other(layers, sweep.tissue.sections)
+    layer_sure |= layers.belief(STROMA) >= 255 * SURELY_STROMA
     cells = pd.DataFrame(
         {
             "x": peaks[:, 0] / sweep.mpp,
@@ -98,6 +102,7 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
             "score": scores,
             "layer": np.array(layers.names)[grid.like(layers.likeliest).at(peaks[:, :2])],
             "sure": scores >= thresholds.sure,
+            "layer_sure": grid.like(layer_sure).at(peaks[:, :2]),
         }
     )
     ground = Ground(
@@ -115,11 +120,21 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
 
 def best_section_mm2(layers: Layers, epithelium: Mask, sections: Raster) -> float:
     """The most epithelium that one section surely shows."""
-    radius_px, count = THINNEST_EPITHELIUM_UM / 2 / sections.mpp, sections.values.max() + 1
+    thick = _sure_and_thick(layers, epithelium) & ~_mostly_other(layers, sections)
+    return float(np.bincount(sections.values[thick], minlength=1).max()) * sections.pixel_mm2
+
+
+def _sure_and_thick(layers: Layers, epithelium: Mask) -> Mask:
     sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
-    thick = opened(sure, radius_px) & sure
-    areas = np.bincount(sections.values[thick], minlength=count)
-    if OTHER in layers.names:
-        # In a piece that is mostly stomach or bowel, what passes for epithelium is its muscle.
-        areas[areas < np.bincount(sections.values[layers.mask(OTHER)], minlength=count)] = 0
-    return float(areas.max()) * sections.pixel_mm2
+    thick: Mask = opened(sure, THINNEST_EPITHELIUM_UM / 2 / layers.tissue.mpp) & sure
+    return thick
+
+
+def _mostly_other(layers: Layers, sections: Raster) -> Mask:
+    """In a piece that is mostly stomach or bowel, what passes for epithelium is its muscle."""
+    epithelium, other = (
+        np.bincount(sections.values[each], minlength=sections.values.max() + 1)
+        for each in (_sure_and_thick(layers, layers.mask(EPITHELIUM)), layers.mask(OTHER))
+    )
+    marked: Mask = (epithelium < other)[sections.values]
+    return marked

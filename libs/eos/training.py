@@ -78,7 +78,8 @@ def train_model(
 
     patients = [each.entry.patient for each in slides]
     ancestor = earlier.card.trained_on if earlier else None
-    trained_on = TrainedOn.of(settings.description, patients, ancestor, notes=notes)
+    appearances = [each.appearance for each in slides]
+    trained_on = TrainedOn.of(settings.description, patients, ancestor, appearances, notes=notes)
     thresholds = Thresholds(apart_um=settings.cell_radius_um)
     if share:
         lowest = thresholds.model_copy(update={"doubtful": float(THRESHOLDS_TRIED[0])})

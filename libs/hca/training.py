@@ -140,6 +140,7 @@ def _trained_on(
         description,
         [each.patient for each in entries],
         ancestor,
+        [slide.appearance for slide in slides],
         slides=len(slides),
         cells=cells,
         infants=max(len(infants), ancestor.infants if ancestor else 0),

@@ -9,6 +9,36 @@ from PIL import Image, ImageCms
 
 from mucosa.libs.arrays import Array, Rgb
 
+# The optical density of each pixel value, against the glass of a usual scan.
+GLASS = 245
+DENSITY = np.log(GLASS / np.arange(256).clip(4)).astype(np.float32)
+Gains = tuple[float, float, float]
+NO_GAINS: Gains = 1.0, 1.0, 1.0
+BRIGHTEST_SHARE = 0.005
+# Stain and flare take out green. Only a lamp leaves less red or blue than this share of it.
+LEAST_OF_GREEN = 0.98
+DIMMEST_GLASS = 205
+
+
+def white_balance(picture: Rgb) -> Gains:
+    """Returns the gains that undo a tinted or dim lamp, judged by the brightest pixels."""
+    pixels = picture.reshape(-1, 3)[:: 1 + picture.size // 900_000]
+    brightness = pixels.sum(1, dtype=int)
+    white = np.median(pixels[brightness >= np.quantile(brightness, 1 - BRIGHTEST_SHARE)], axis=0)
+    is_dim = white.max() < DIMMEST_GLASS
+    # With less than a third of the light in any colour, this is no picture of a lit slide.
+    if white.min() < GLASS / 3 or not (is_dim or white.min() < LEAST_OF_GREEN * white[1]):
+        return NO_GAINS
+    red, green, blue = ((GLASS if is_dim else white.max()) / white).round(3).tolist()
+    return red, green, blue
+
+
+def balanced(pixels: Rgb, gains: Gains) -> Rgb:
+    if gains == NO_GAINS or not pixels.size:
+        return pixels
+    table = np.rint(np.arange(256)[:, None, None] * gains).clip(0, 255).astype(np.uint8)
+    return cv2.LUT(pixels, table)
+
 
 def white_level(brightest: int) -> int:
     """Cameras of 10 to 14 bits fill only part of a 16-bit file's range, and seldom say so."""

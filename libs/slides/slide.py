@@ -10,7 +10,7 @@ from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, locate
 from mucosa.libs.parallel import Result, usable_cores
-from mucosa.libs.slides.colour import srgb_converter
+from mucosa.libs.slides.colour import NO_GAINS, Gains, balanced, srgb_converter
 from mucosa.libs.slides.formats import open_pyramid, slide_fingerprint
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.resample import resample
@@ -32,6 +32,8 @@ class SlideFile:
     override_mpp: float | None = None
     # Tells a changed file from the one that a long-lived worker still has open.
     fingerprint: str = ""
+    # The white balance that every read gets.
+    gains: Gains = NO_GAINS
 
     def open(self, threads: int = 1) -> "Slide":
         """The same slide again if this process opened it lately."""
@@ -95,7 +97,8 @@ class Slide:
             pixels, damage = resample(grid, box, downsample)
             if not damage:
                 break
-        return self._to_srgb(pixels) if self._to_srgb else pixels, damage
+        pixels = self._to_srgb(pixels) if self._to_srgb else pixels
+        return balanced(pixels, self.file.gains), damage
 
     def expect(self, boxes: Iterable[Box], mpp: float) -> None:
         """Says what will be read next, so that a remote file's tiles come in few requests."""

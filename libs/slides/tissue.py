@@ -1,21 +1,27 @@
 """Finds H&E-stained tissue in an overview. Where in doubt it keeps: glass only costs time."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.errors import InputError
+from mucosa.libs.slides.appearance import Appearance, measure_appearance
+from mucosa.libs.slides.artefacts import hidden_tissue
+from mucosa.libs.slides.colour import Gains, balanced, white_balance
+from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.raster import Raster, closed, dilate, disc, without_specks
-from mucosa.libs.slides.slide import Slide
+from mucosa.libs.slides.slide import Slide, SlideFile
 from mucosa.libs.slides.tiles import Damage
 
 OVERVIEW_MPP = 8.0
 MASK_MPP = 16.0
 LARGEST_SLIDE_MM2 = 10_000
 PREVIEW_PX = 900
+# The lamp is judged on at least so many pixels, where the slide has them.
+LAMP_PX = 250_000
 
 GLASS, INK, THREAD, STAIN = range(4)
 # Optical densities. The first two are of green beyond that of red and blue.
@@ -41,10 +47,23 @@ class Tissue:
     # Tiles that could not be read at any level. They may hide tissue.
     damage: list[Damage]
     slide_size: tuple[int, int]
+    # Where something lies over the tissue, on the same grid.
+    hidden: Mask
+    # The slide with its white balance, as the maps were made from it.
+    file: SlideFile
 
     @property
     def area_mm2(self) -> float:
         return self.sections.mm2(self.sections.values)
+
+
+def appearance_of(tissue: Tissue) -> Appearance:
+    """Measures the more deeply stained part of the tissue, since fat shows little."""
+    shade, slide = tissue.shade.values, tissue.file.open()
+    if not shade.any():
+        return {}
+    stained = (shade >= np.quantile(shade[shade > 0], 0.75) / 2) & ~tissue.hidden
+    return measure_appearance(slide, stained, MASK_MPP / slide.mpp, scaled=True)
 
 
 def find_tissue(slide: Slide) -> Tissue:
@@ -55,6 +74,9 @@ def find_tissue(slide: Slide) -> Tissue:
         )
     bounds = slide.bounds(MASK_MPP)
     overview, damage = slide.salvage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
+    gains = _lamp_gains(slide, overview)
+    overview = balanced(overview, gains)
+    damage += _unwritten_end(overview, slide)
     preview, glass, kinds = _look_over(overview, slide.name)
     kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
     green = cv2.extractChannel(overview, 1)
@@ -63,7 +85,38 @@ def find_tissue(slide: Slide) -> Tissue:
     green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
     shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
     grid = Raster(sections, MASK_MPP)
-    return Tissue(grid, grid.like(shade), preview, damage, (slide.width, slide.height))
+    return Tissue(
+        sections=grid,
+        shade=grid.like(shade),
+        preview=preview,
+        damage=damage,
+        slide_size=(slide.width, slide.height),
+        hidden=hidden_tissue(overview, grid.like(mask)),
+        file=replace(slide.file, gains=gains),
+    )
+
+
+def _lamp_gains(slide: Slide, overview: Rgb) -> Gains:
+    """A small field may show the lamp only between its cells, so it is seen in more detail."""
+    if overview.size < 3 * LAMP_PX:
+        downsample = max(1.0, (slide.width * slide.height / LAMP_PX) ** 0.5)
+        overview, _ = slide.reduced(slide.bounds().scaled(1 / downsample), downsample)
+    return white_balance(_unpadded(overview))
+
+
+def _unpadded(picture: Array) -> Array:
+    """An overview's last rows and columns may be white padding."""
+    return picture[: max(1, len(picture) - 3), : max(1, picture.shape[1] - 3)]
+
+
+def _unwritten_end(overview: Rgb, slide: Slide) -> list[Damage]:
+    """An uncompressed file that is still being copied ends in zeros, which read as black."""
+    picture = _unpadded(overview)
+    is_black = picture.reshape(len(picture), -1).max(1) == 0
+    if is_black[0] or not is_black[-1]:
+        return []
+    top = int(np.flatnonzero(~is_black)[-1] * OVERVIEW_MPP / slide.mpp)
+    return [Damage(Box(0, top, slide.width, slide.height - top), "it is black from there on")]
 
 
 def find_stain(overview: Rgb, name: str) -> tuple[Mask, Rgb]:
@@ -78,9 +131,7 @@ def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
     size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
     preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
     darkest, brightest = _extremes(preview)
-    # The last rows and columns may be white padding.
-    inner = tuple(slice(max(1, side - 3)) for side in darkest.shape)
-    if _is_dark_field(darkest[inner], brightest[inner]):
+    if _is_dark_field(_unpadded(darkest), _unpadded(brightest)):
         raise InputError(f"{name} is dark, as in fluorescence; brightfield H&E is needed")
     glass, black_is_glass = _glass_colour(preview, darkest, brightest), _has_black_ground(brightest)
     bands = np.array_split(overview, 1 + overview.size // 1_500_000)

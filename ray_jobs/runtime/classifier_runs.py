@@ -166,7 +166,9 @@ class School:
         return Scored(entry, entry.label == self.classes[1], reading)
 
     def _card(self, train: list[Entry]) -> Card:
-        trained_on = TrainedOn.of(self.recipe.description, [entry.patient for entry in train])
+        patients = [entry.patient for entry in train]
+        appearances = [self.layouts[entry].appearance for entry in train]
+        trained_on = TrainedOn.of(self.recipe.description, patients, None, appearances)
         return Card(classes=self.classes, strategy=self.strategy, trained_on=trained_on)
 
     def _bundle(self, net: PictureNet, card: Card, name: str) -> Classifier:

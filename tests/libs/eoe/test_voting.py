@@ -14,7 +14,7 @@ CLASSES = "non-EoE", "EoE"
 
 
 class Constant:
-    identity, batch_px = "constant", 1 << 18
+    identity, batch_px, limits = "constant", 1 << 18, {}
     strategy = Strategy(name="test", input_px=224, patch_px=224)
 
     def __init__(self, value):

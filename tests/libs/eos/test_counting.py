@@ -16,6 +16,7 @@ def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **ground):
     cells = pd.DataFrame(points, columns=["x", "y"]).assign(
         layer=[EPITHELIUM] * (sure + doubtful) + [STROMA] * in_stroma,
         sure=np.array([True] * sure + [False] * doubtful + [True] * in_stroma, bool),
+        layer_sure=True,
     )
     ground = {
         "size": (side_um, side_um),

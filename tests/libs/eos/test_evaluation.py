@@ -27,7 +27,7 @@ def test_what_counts_as_found_false_and_unknown(tmp_path):
         "doubtful": (300, 100, False),
     }
     cells = pd.DataFrame(found.values(), columns=["x", "y", "sure"])
-    pair = read_labels(entry, None, ESOPHAGUS, {}), Detections(Ground(), cells)
+    pair = read_labels(entry, None, ESOPHAGUS, {}), Detections(Ground(read=False), cells)
     result = evaluate([pair], Counting(), match_um=4)
     assert (result.overall.precision.total, result.overall.recall.total) == (3, 3)
     assert result.overall.f1 == round(1 / 3, 4)

@@ -1,0 +1,156 @@
+"""Measures how a slide's tissue looks, and says where that is unlike a model's training tissue."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.slides.colour import DENSITY
+from mucosa.libs.slides.geometry import Box
+from mucosa.libs.slides.slide import Slide
+
+Appearance = dict[str, float]
+Limits = Mapping[str, tuple[float, float]]
+
+SAMPLES, SAMPLE_PX, SAMPLE_MPP = 12, 160, 0.5
+JPEG_BLOCK_PX = 8
+# The widths of the Gaussians that nuclei are compared with, in a sample's pixels.
+BLOB_SIGMAS = 1.2 * 2 ** (np.arange(8) / 2)
+# The limits lie at least this factor beyond the most extreme training slide.
+LEAST_MARGIN = 1.1
+
+
+class Bound(NamedTuple):
+    # The limit lies at least this factor from the nearer quartile of the training slides.
+    factor: float
+    fault: str
+
+
+STAIN = "check the stain and the lamp"
+SCALE = "check the pixel size"
+# The lower and the upper bound of each measure. The factors span the variety of sound H&E.
+BOUNDS = {
+    "depth": (Bound(1 / 2.1, "its stain is too faint"), Bound(2.5, "it is too dark")),
+    "eosin": (Bound(1 / 3, f"it is too red; {STAIN}"), Bound(1.5, f"it lacks eosin; {STAIN}")),
+    "haematoxylin": (
+        Bound(1 / 1.45, f"it lacks haematoxylin; {STAIN}"),
+        Bound(1.45, f"it is too blue; {STAIN}"),
+    ),
+    "yellowness": (
+        Bound(1 / 1.3, f"it is too violet; {STAIN}"),
+        Bound(1.25, f"it is too brown or grey; {STAIN}"),
+    ),
+    "nuclear_size": (
+        Bound(1 / 1.38, f"its nuclei are too small; {SCALE}"),
+        Bound(1.5, f"its nuclei are too large or too soft; {SCALE}"),
+    ),
+    "blockiness": (Bound(0, ""), Bound(1.5, "it is compressed too hard")),
+}
+# The limits of the ganglion starter. They serve for bundles that store none.
+USUAL: Limits = {
+    "depth": (0.29, 2.588),
+    "eosin": (0.08, 0.658),
+    "haematoxylin": (0.464, 1.134),
+    "yellowness": (0.373, 0.678),
+    "nuclear_size": (3.004, 7.064),
+    "blockiness": (0.0, 1.665),
+}
+
+
+def measure_appearance(
+    slide: Slide, tissue: Mask, downsample: float, *, scaled: bool
+) -> Appearance:
+    """Samples the tissue, whose mask has pixels of `downsample` of the slide's.
+
+    Only with `scaled` is the slide's pixel size used, and the size of its nuclei measured.
+    """
+    step = SAMPLE_MPP / slide.mpp if scaled else 1.0
+    # Samples are taken well inside the tissue, wherever it is thick enough.
+    inside = cv2.distanceTransform(np.pad(tissue, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    reach = SAMPLE_PX * step / downsample
+    places = np.argwhere(tissue & (inside >= min(reach / 2, inside.max() / 2)))[:, ::-1]
+    if not len(places):
+        return {}
+    count = min(SAMPLES, 1 + int(2 * tissue.sum() / reach**2))
+    # Steps of the golden ratio never fall into line with the rows of the mask.
+    chosen = (np.arange(1, count + 1) * 0.618034 % 1 * len(places)).astype(int)
+    centres = ((places[chosen] + 0.5) * downsample).tolist()
+
+    def read(scale: float) -> list[Rgb]:
+        bounds = slide.bounds().scaled(1 / scale).grown(-1)
+        boxes = (Box.around(x / scale, y / scale, SAMPLE_PX).overlap(bounds) for x, y in centres)
+        return [slide.reduced(box, scale)[0] for box in boxes if min(box[2:]) > 2 * JPEG_BLOCK_PX]
+
+    if not (samples := read(step)):
+        return {}
+    found = _stain(samples) | {"blockiness": _blockiness(read(1.0) if scaled else samples)}
+    return found | ({"nuclear_size": _nuclear_size(samples)} if scaled else {})
+
+
+def _stain(samples: list[Rgb]) -> Appearance:
+    """Hues are the densities of red and of blue over that of green, which both stains absorb."""
+    pixels = np.vstack([each[::4, ::4].reshape(-1, 3) for each in samples])
+    red, green, blue = DENSITY[pixels].clip(1e-3).T
+    depth = float(np.quantile(green, 0.75))
+    stained = green >= depth / 2
+    reddest, bluest = np.quantile((red / green)[stained], [0.05, 0.95]).tolist()
+    yellowness = float(np.median((blue / green)[stained]))
+    return {"depth": depth, "eosin": reddest, "haematoxylin": bluest, "yellowness": yellowness}
+
+
+def _blockiness(samples: list[Rgb]) -> float:
+    """Returns how much larger the steps between pixels are at the borders of JPEG's blocks."""
+    ratios = []
+    for sample in samples:
+        steps = np.abs(np.diff(sample[..., 1].astype(np.int16), axis=1)).mean(0) + 0.1
+        by_phase = [steps[phase::JPEG_BLOCK_PX].mean() for phase in range(JPEG_BLOCK_PX)]
+        ratios.append(max(by_phase) / np.median(by_phase))
+    return float(np.median(ratios or [1]))
+
+
+def _nuclear_size(samples: list[Rgb]) -> float:
+    """Returns the width, in microns, of the dark round blobs that stand out most."""
+    strengths = np.mean([_blob_strengths(DENSITY[each[..., 0]]) for each in samples], axis=0)
+    weights = (strengths / (strengths.max() or 1)) ** 8 + 1e-9
+    sigma_px = np.exp(np.average(np.log(BLOB_SIGMAS), weights=weights))
+    return float(2 * np.sqrt(2) * sigma_px * SAMPLE_MPP)
+
+
+def _blob_strengths(density: Array) -> list[float]:
+    """Returns the determinant of the Hessian at each scale. Fibres and edges hardly raise it."""
+    strengths, shrink = [], 1
+    for sigma in BLOB_SIGMAS:
+        if sigma / shrink > 4 and min(density.shape) > 8:
+            density = cv2.resize(density, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            shrink *= 2
+        smooth = cv2.GaussianBlur(density, (0, 0), sigma / shrink)
+        xx, yy = (cv2.Sobel(smooth, -1, *order, ksize=1)[::2, ::2] for order in ((2, 0), (0, 2)))
+        xy = cv2.Sobel(smooth, -1, 1, 1, scale=0.25)[::2, ::2]
+        response = np.sqrt((xx * yy - xy * xy).clip(0)) * (xx < 0)
+        strengths.append(float(np.quantile(response, 0.99)) * (sigma / shrink) ** 2)
+    return strengths
+
+
+def limits_of(trained: Sequence[Appearance], earlier: Limits) -> dict[str, tuple[float, float]]:
+    """Returns the range of each measure that a model accepts. It keeps any `earlier` range."""
+    limits = {}
+    for name, (below, above) in BOUNDS.items():
+        if values := [each[name] for each in trained if name in each]:
+            least, lower, upper, most = np.quantile(values, [0, 0.25, 0.75, 1]).tolist()
+            ends = [lower * below.factor, least / LEAST_MARGIN, *earlier.get(name, ())]
+            ends += [upper * above.factor, most * LEAST_MARGIN]
+            limits[name] = round(min(ends), 3), round(max(ends), 3)
+    return limits
+
+
+def departures(name: str, appearance: Appearance, limits: Limits) -> list[str]:
+    """Returns a problem if the named slide lies outside the limits, and none otherwise."""
+    for key, value in appearance.items():
+        low, high = limits.get(key, (value, value))
+        if not low <= value <= high:
+            figure = f"{key.replace('_', ' ')} {value:.2f}, outside {low:.2f} to {high:.2f}"
+            fault = BOUNDS[key][value > high].fault
+            return [f"{name} is unlike the model's training tissue ({figure}): {fault}"]
+    return []

@@ -1,0 +1,67 @@
+"""Finds tissue that is hidden by pen, a fold, a bubble or a black part of the picture."""
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.slides.colour import DENSITY
+from mucosa.libs.slides.raster import Raster, closed, dilate, opened, without_specks
+
+# Densities are kept as bytes, in units of this.
+UNIT = 1 / 50
+# Haematoxylin and eosin absorb at most this much red, and blue, for each part of green.
+MOST_RED, MOST_BLUE = 0.95, 0.75
+# The density beyond those shares from which something else lies on the slide.
+LEAST_FOREIGN = 0.15
+# A fold is this dense in green, and this many times as dense as the slide's usual tissue.
+LEAST_FOLD, FOLD_RATIO = 1.1, 1.7
+# What is thinner hides no group of cells, and is mostly the ink on a surgical margin.
+THINNEST_UM = 64
+# A rim is this dense in blue, and both red and blue have this share of the density of green.
+LEAST_RIM, LEAST_GREY_SHARE = 0.6, 0.66
+LARGEST_BUBBLE_MM2 = 10
+SMALLEST_HIDDEN_MM2 = 0.05
+
+
+def hidden_tissue(overview: Rgb, tissue: Raster) -> Mask:
+    """`tissue` is a mask, and `overview` shows the slide with two pixels for each of its."""
+    if not tissue.values.any():
+        return tissue.values
+    picture = cv2.resize(overview, tissue.box[2:], interpolation=cv2.INTER_AREA)
+    red, green, blue = cv2.split(cv2.LUT(picture, (DENSITY.clip(0) / UNIT).astype(np.uint8)))
+    excess = cv2.max(
+        cv2.addWeighted(red, 1, green, -MOST_RED, 0), cv2.addWeighted(blue, 1, green, -MOST_BLUE, 0)
+    )
+    foreign, radius_px = excess > LEAST_FOREIGN / UNIT, THINNEST_UM / 2 / tissue.mpp
+    usual = np.quantile(green[tissue.values], 0.7)
+    dense = tissue.values & (green > max(LEAST_FOLD / UNIT, FOLD_RATIO * usual))
+    opaque = opened(foreign | dense, radius_px)
+    # Tissue that reaches something opaque may go on under it.
+    hidden = opaque & dilate(tissue.values, 2 * radius_px)
+    rims = _dark_grey(overview) & ~dilate(opaque, radius_px)
+    hidden |= opened(_enclosed(closed(rims, 1), tissue), radius_px) & dilate(
+        tissue.values, radius_px
+    )
+    return without_specks(hidden, SMALLEST_HIDDEN_MM2 / tissue.pixel_mm2)
+
+
+def _dark_grey(overview: Rgb) -> Mask:
+    """Marks the mask's pixels that hold a dark grey one, such as of a bubble's thin rim."""
+    rows, columns = np.nonzero(overview[..., 2] < np.argmax(DENSITY < LEAST_RIM))
+    red, green, blue = DENSITY[overview[rows, columns]].T
+    is_grey = np.minimum(red, blue) > LEAST_GREY_SHARE * green
+    marked = np.zeros((len(overview) // 2, overview.shape[1] // 2), bool)
+    marked[rows[is_grey] // 2, columns[is_grey] // 2] = True
+    return marked
+
+
+def _enclosed(lines: Mask, grid: Raster) -> Mask:
+    """Marks the inside of each closed line that is small enough to be a bubble's rim."""
+    contours, _ = cv2.findContours(lines.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    inside: Array = np.zeros(lines.shape, np.uint8)
+    for contour in contours:
+        # The outline of a hole has a positive area, and that of a patch of dark nuclei has not.
+        mm2 = cv2.contourArea(contour, oriented=True) * grid.pixel_mm2
+        if SMALLEST_HIDDEN_MM2 < mm2 < LARGEST_BUBBLE_MM2:
+            cv2.fillPoly(inside, [contour], 1)
+    return inside.view(bool)
