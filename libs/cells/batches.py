@@ -61,10 +61,18 @@ def _use_one_thread(_: int) -> None:
     cv2.setNumThreads(1)
 
 
-def augmented_logits(forward: nn.Module, pixels: Tensor, dulled_share: float) -> Tensor:
+def augmented(pixels: Tensor, dulled_share: float) -> Tensor:
     if dulled_share:
         pixels = dull_hues(pixels, dulled_share)
-    pixels = jitter_focus(jitter_stain(pixels))
+    return jitter_focus(jitter_stain(pixels))
+
+
+def logits_of(forward: nn.Module, pixels: Tensor) -> Tensor:
     with mixed_precision(pixels.device):
         logits: Tensor = forward(pixels)
     return logits.float()
+
+
+@torch.no_grad()
+def teachers_logits(teacher: nn.Module, pixels: Tensor) -> Tensor:
+    return logits_of(teacher.to(pixels.device).eval(), pixels)

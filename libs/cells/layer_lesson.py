@@ -11,11 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.cells.batches import augmented_logits, load_batches
+from mucosa.libs.cells.batches import augmented, load_batches, logits_of, teachers_logits
 from mucosa.libs.cells.crops import Crop, Spots, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
 from mucosa.libs.nets.lesson import Lesson, Round
-from mucosa.libs.nets.practice import mixed_precision
 from mucosa.libs.nets.run_torch import MapNet
 from mucosa.libs.nets.schedule import Schedule
 from mucosa.libs.nets.spec import NetSpec
@@ -46,7 +45,7 @@ class LayerLesson(Lesson):
         now, so that the net does not forget the layers that nobody outlined.
         """
         self.net, self.schedule = net, schedule
-        self._teacher = copy.deepcopy(net).eval() if keep_unlabelled else None
+        self._teacher = copy.deepcopy(net) if keep_unlabelled else None
         names, nowhere = net.spec.classes, shapely.Polygon()
         self._accepted = np.eye(len(names) + 2, len(names), dtype=bool)
         self._accepted[GLASS:] = True
@@ -67,14 +66,13 @@ class LayerLesson(Lesson):
         return (self._loss(forward, *batch) for batch in load_batches(draw, turn, self.net))
 
     def _loss(self, forward: nn.Module, pixels: Tensor, labels: Tensor) -> Tensor:
-        beliefs = augmented_logits(forward, pixels, self.schedule.dulled_share).log_softmax(-1)
+        beliefs = logits_of(forward, augmented(pixels, self.schedule.dulled_share)).log_softmax(-1)
         accepted = torch.from_numpy(self._accepted).to(labels.device)[labels]
         right = beliefs.masked_fill(~accepted, -torch.inf).logsumexp(-1)
         errors, counted = -right.lerp(beliefs.mean(-1), LABEL_SMOOTHING), labels >= 0
         if self._teacher:
-            with torch.no_grad(), mixed_precision(pixels.device):
-                before = self._teacher.to(pixels.device)(pixels)
-            errors = errors.where(counted, -(before.float().softmax(-1) * beliefs).sum(-1))
+            before = teachers_logits(self._teacher, pixels)
+            errors = errors.where(counted, -(before.softmax(-1) * beliefs).sum(-1))
             counted = labels != GLASS
         return (errors * counted).sum() / counted.sum().clamp(min=1)
 

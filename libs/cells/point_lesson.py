@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mucosa.libs.arrays import Array, Points
-from mucosa.libs.cells.batches import DrawBatch, augmented_logits, load_batches
+from mucosa.libs.cells.batches import DrawBatch, augmented, load_batches, logits_of, teachers_logits
 from mucosa.libs.cells.copy_paste import paste_into
 from mucosa.libs.cells.crops import Crop, Spots, draw_crop
 from mucosa.libs.cells.labels import LabelledSlide, covers
@@ -43,9 +43,13 @@ class PointLesson(Lesson):
         slides: Sequence[LabelledSlide],
         cell_radius_um: float,
         proposals: Sequence[Points] | None = None,
+        teacher: nn.Module | None = None,
     ) -> None:
-        """Given `proposals`, another net's false alarms on each slide, this trains a verifier."""
-        self.net, self.schedule = net, schedule
+        """Given `proposals`, another net's false alarms on each slide, this trains a verifier.
+
+        Given a `teacher` of the same scale and stride, the net also learns to score as that does.
+        """
+        self.net, self.schedule, self._teacher = net, schedule, teacher
         self._slides, self._radius_um, self._proposals = slides, cell_radius_um, proposals
         self._targets = Spots(slides, [slide.cells for slide in slides])
         self._look_alikes = Spots(slides, [slide.look_alikes for slide in slides])
@@ -96,11 +100,18 @@ class PointLesson(Lesson):
         return _PointCrops(pools, shares, self.net.spec, self.schedule, self._radius_um)
 
     def _loss(self, forward: nn.Module, pixels: Tensor, heat: Tensor, known: Tensor) -> Tensor:
-        logits = augmented_logits(forward, pixels, self.schedule.dulled_share)
+        pixels = augmented(pixels, self.schedule.dulled_share)
+        logits = logits_of(forward, pixels)
         # Focal, so that the mass of easy background does not drown the few cells.
         errors = functional.binary_cross_entropy_with_logits(logits, heat, reduction="none")
         focused = errors * (logits.sigmoid() - heat).square() * known[..., None]
-        return focused.sum() / len(pixels)
+        loss = focused.sum()
+        if self._teacher:
+            taught = teachers_logits(self._teacher, pixels).sigmoid()
+            # Any classes that the teacher lacks come last.
+            own = logits[..., : taught.shape[-1]]
+            loss = loss + functional.binary_cross_entropy_with_logits(own, taught, reduction="sum")
+        return loss / len(pixels)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from mucosa.libs.hca.card import Card
 from mucosa.libs.hca.findings import Survey
 from mucosa.libs.hca.model import Model
+from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.manifest import Entry
 from mucosa.libs.review.dossier import Dossier, Sheet
@@ -25,6 +26,7 @@ def search_dossier(
     candidates: pd.DataFrame,
     result: SpecimenResult,
     model: Model,
+    settings: SearchSettings,
     pictures: dict[str, str],
 ) -> SearchDossier:
     numbers = {entry.name: number for number, entry in enumerate(surveys)}
@@ -41,6 +43,7 @@ def search_dossier(
             Sheet.of(entry, each.fingerprint, mpp=each.mpp, size=each.size, origin=each.origin)
             for entry, each in surveys.items()
         ],
+        notice=" ".join([model.notice, *settings.cautions]),
         spots=spots.to_dict("records"),
         pictures=pictures,
         result=result,

@@ -17,8 +17,24 @@ class SearchSettings(BaseModel, frozen=True, extra="forbid"):
         (), description="levels to switch off: layers, verification, second_look, context"
     )
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader must be told of a search that was less strict than the default."""
+        usual_mm2, cautions = SearchSettings().min_submucosa_mm2, []
+        if self.without:
+            cautions.append(f"The search ran without {' and '.join(self.without)}.")
+        if self.min_submucosa_mm2 < usual_mm2:
+            cautions.append(
+                f"A section counted as adequate from {self.min_submucosa_mm2:g} mm² of "
+                f"submucosa, and not the usual {usual_mm2:g}."
+            )
+        return cautions
+
 
 class TrainSettings(Training, frozen=True):
+    distil: bool = Field(
+        False, description="train a new proposal net, with that of model= as its teacher"
+    )
     segmenter: Schedule = Schedule(
         backbone=TRANSFORMER_BACKBONE,
         mpp=4,

@@ -13,6 +13,7 @@ from mucosa.libs.cells.labels import LabelledSlide, require_examples
 from mucosa.libs.cells.layer_lesson import LayerLesson
 from mucosa.libs.cells.point_lesson import PointLesson
 from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location
 from mucosa.libs.hca.anatomy import (
     BOWEL,
@@ -30,6 +31,7 @@ from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.verdicts import check
 from mucosa.libs.nets.export import store
 from mucosa.libs.nets.lesson import Fit
+from mucosa.libs.nets.run_torch import MapNet, restore
 from mucosa.libs.nets.schedule import Schedule
 from mucosa.libs.nets.spec import StoredNet
 from mucosa.libs.nets.start import starting_net
@@ -63,9 +65,9 @@ def train_model(
     inherited = earlier.stored_nets() if earlier else {}
 
     # Every net is made first, so that missing weights stop the run at once.
-    proposer = starting_net(settings.proposer, targets, 4, inherited.get(PROPOSER))
+    proposer, teacher = _proposer_and_teacher(settings, targets, inherited.get(PROPOSER))
     verifier = starting_net(settings.verifier, proposer.spec.classes, 8, inherited.get(VERIFIER))
-    proposing = PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM)
+    proposing = PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM, teacher=teacher)
     lessons: dict[str, PointLesson | LayerLesson] = {PROPOSER: proposing}
     nets: dict[str, StoredNet] = {}
     segmenting, notes = plan_segmenter(slides, settings.segmenter, earlier)
@@ -91,6 +93,18 @@ def train_model(
     found = search(slides, scratch / "verifying", SearchSettings())
     context = calibrate([check(*each) for each in zip(spared, found, strict=True)])
     return card.model_copy(update={"context": context}), nets
+
+
+def _proposer_and_teacher(
+    settings: TrainSettings, targets: tuple[str, ...], earlier: StoredNet | None
+) -> tuple[MapNet, torch.nn.Module | None]:
+    if not settings.distil:
+        return starting_net(settings.proposer, targets, 4, earlier), None
+    if earlier is None:
+        raise InputError("distil=true needs model=, whose proposal net is the teacher")
+    schedule = settings.proposer.model_copy(update={"mpp": earlier.spec.mpp})
+    classes = tuple(dict.fromkeys(earlier.spec.classes + targets))
+    return starting_net(schedule, classes, earlier.spec.stride_px, None), restore(earlier)
 
 
 def plan_segmenter(

@@ -13,8 +13,10 @@ UNIT = 1 / 50
 MOST_RED, MOST_BLUE = 0.95, 0.75
 # The density beyond those shares from which something else lies on the slide.
 LEAST_FOREIGN = 0.15
-# A fold is this dense in green, and this many times as dense as the slide's usual tissue.
-LEAST_FOLD, FOLD_RATIO = 1.1, 1.7
+# A fold holds this much stain, and this many times as much as the slide's usual tissue.
+LEAST_FOLD, FOLD_RATIO = 0.6, 1.7
+# Cells still show through a grey shadow until the density of blue reaches this.
+DARKEST_SHADOW = 1.2
 # What is thinner hides no group of cells, and is mostly the ink on a surgical margin.
 THINNEST_UM = 64
 # A rim is this dense in blue, and both red and blue have this share of the density of green.
@@ -33,9 +35,9 @@ def hidden_tissue(overview: Rgb, tissue: Raster) -> Mask:
         cv2.addWeighted(red, 1, green, -MOST_RED, 0), cv2.addWeighted(blue, 1, green, -MOST_BLUE, 0)
     )
     foreign, radius_px = excess > LEAST_FOREIGN / UNIT, THINNEST_UM / 2 / tissue.mpp
-    usual = np.quantile(green[tissue.values], 0.7)
-    dense = tissue.values & (green > max(LEAST_FOLD / UNIT, FOLD_RATIO * usual))
-    opaque = opened(foreign | dense, radius_px)
+    stain = cv2.subtract(green, blue)
+    fold = stain > max(LEAST_FOLD / UNIT, FOLD_RATIO * np.quantile(stain[tissue.values], 0.7))
+    opaque = opened(foreign | fold | (blue > DARKEST_SHADOW / UNIT), radius_px)
     # Tissue that reaches something opaque may go on under it.
     hidden = opaque & dilate(tissue.values, 2 * radius_px)
     rims = _dark_grey(overview) & ~dilate(opaque, radius_px)

@@ -49,7 +49,7 @@ def test_the_layer_filter_is_what_removes_a_look_alike(tmp_path, wall, cartoon_m
         found = search(tmp_path, wall, cartoon_model, **settings)
         return distances(LOOK_ALIKE_IN_MUCOSA, found.candidates[["x", "y"]].to_numpy())[0]
 
-    assert nearest(without=["layers"]) < 10 < 40 < nearest()
+    assert nearest(without=["layers"]) < 10 < 100 < nearest()
 
 
 def test_serial_sections_are_not_summed(tmp_path, wall, cartoon_model):

@@ -3,17 +3,22 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.cells.layers import segment, segment_parts
-from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
+from mucosa.libs.cells.point_lesson import PointLesson
+from mucosa.libs.cells.scan import look_at
+from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
 from mucosa.libs.hca.cascade import search_slide
-from mucosa.libs.hca.model import load_model
+from mucosa.libs.hca.model import PROPOSER, load_model
+from mucosa.libs.hca.settings import TrainSettings
 from mucosa.libs.hca.training import plan_segmenter
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.nets.run_torch import TorchNet
-from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.nets.run_torch import TorchNet, restore
+from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule
+from mucosa.libs.nets.start import starting_net
 from tests.helpers import fit_in_process
 
 
@@ -49,3 +54,21 @@ def test_a_bundle_of_format_1_still_finds_its_cells(demo, slide, tmp_path):
     survey = search_slide(slide.file, load_model(tmp_path)).survey
     assert survey.funnel.likely == pytest.approx(len(slide.cells), abs=2)
     assert survey.submucosa_mm2 > 2
+
+
+def test_a_student_learns_its_teachers_cells_where_none_is_labelled(slide, cartoon_model):
+    schedule = TrainSettings().proposer.model_copy(
+        update={"backbone": SMALL_BACKBONE, "weights": "none", "crop_px": 64}
+        | {"steps": 100, "rounds": 1, "batch_size": 16, "learning_rate": 0.005}
+    )
+    teacher = restore(cartoon_model.stored_nets()[PROPOSER])
+    student = starting_net(schedule, teacher.spec.classes, 4, None)
+    # Crops are drawn at the cells, but every label there is unknown.
+    hidden = PointLesson(student, schedule, [slide], CELL_RADIUS_UM, teacher=teacher)
+    loss = hidden._loss
+    hidden._loss = lambda forward, pixels, heat, known: loss(forward, pixels, heat, known & False)
+    fit_in_process(hidden)
+
+    net, reader = TorchNet(student, student.spec), slide.file.open()
+    on, off = (look_at(net, reader, each)[0][:, 0] for each in (slide.cells, slide.cells + 20))
+    assert np.quantile(on, 0.1) > np.quantile(off, 0.9)
