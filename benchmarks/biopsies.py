@@ -1,10 +1,10 @@
-"""`hca search` with its defaults, on whole biopsy slides of the corpus's test patients."""
+"""`hca search` with its defaults, on two whole slides of biopsies and one of a polyp."""
 
 import statistics
 
 from benchmarks.bench import Bench
 
-SPECIMENS = "melanosiscoli", "BS5"
+SPECIMENS = "melanosiscoli", "BS5", "BS11"
 RUNS = 3
 
 

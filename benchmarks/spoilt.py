@@ -9,6 +9,7 @@ import numpy as np
 import simplejpeg
 
 from benchmarks.bench import Bench, corpus_manifest
+from mucosa.libs.appearance import departures
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.eos.counting import Count, count_slide
 from mucosa.libs.eos.detection import detect
@@ -16,7 +17,6 @@ from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides import Box, SlideFile, open_slide
-from mucosa.libs.slides.appearance import departures
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from mucosa.libs.slides.write import write_slide
 

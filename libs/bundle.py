@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from mucosa.libs.appearance import USUAL, Appearance, Limits, limits_of
 from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, digest, locate, write_whole
 from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
-from mucosa.libs.slides.appearance import USUAL, Appearance, Limits, limits_of
 
 FORMAT_VERSION = 2
 STARTER, INT8_SUFFIX = "starter", "-int8"

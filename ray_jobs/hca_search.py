@@ -137,7 +137,9 @@ def _prepare(
     result = result.model_copy(update={"left_out": left_out_of(entries)})
     maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
     maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
-    dossier = search_dossier(entries[0], sheets, ranked.loc[viewed.index], result, model, config, paths)
+    dossier = search_dossier(
+        entries[0], sheets, ranked.loc[viewed.index], result, model, config, paths
+    )
     dossier.save(output.folder, folder, maps)
 
     illustrated = position < MOST_ILLUSTRATED

@@ -10,12 +10,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mucosa.libs.annotations import Shape, read_annotations
+from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import Box, Slide, SlideFile
-from mucosa.libs.slides.appearance import Appearance
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import appearance_of, blank_message, find_tissue
 

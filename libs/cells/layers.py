@@ -56,7 +56,7 @@ class Layers:
         chosen: Mask = np.array([*(each in names for each in self.names), False])[self.likeliest]
         return chosen
 
-    def convincing(self, name: str) -> Mask:
+    def convincing(self, name: str, share: float = CONVINCING_SHARE) -> Mask:
         """Marks the connected patches of a layer of which the net is sure in good part.
 
         Tissue of a kind that the net has never seen gets some class too, but seldom a sure one.
@@ -64,7 +64,7 @@ class Layers:
         mask = self.mask(name)
         patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1][mask]
         sure = self.belief(name)[mask] >= 255 * CONVINCING_PROBABILITY
-        convinces = np.bincount(patches, sure) >= CONVINCING_SHARE * np.bincount(patches)
+        convinces = np.bincount(patches, sure) >= share * np.bincount(patches)
         mask[mask] = convinces[patches]
         return mask
 

@@ -1,12 +1,12 @@
 """Runs a point detector over every position of an area, or looks again at chosen points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mucosa.libs.arrays import Array, Points
 from mucosa.libs.cells.peaks import WINDOW_PX, find_peaks
-from mucosa.libs.logits import require_numbers
 from mucosa.libs.nets.predict import predict
 from mucosa.libs.nets.spec import ALIGN_PX, Net, TransformerSpec
 from mucosa.libs.slides import Box, Slide
@@ -68,11 +68,11 @@ def _windows(area: Raster, mpp: float) -> list[Box]:
 
 
 def look_at(
-    net: Net, slide: Slide, points_um: Points, *, turned: bool = False
+    net: Net, slide: Slide, points_um: Points, turns: Sequence[int] = (0,)
 ) -> tuple[Array, list[Damage]]:
     """For each point, the best logit within `LOOK_REACH_UM` of it and that logit's class.
 
-    With `turned`, the logit is the mean over the crop's four quarter turns.
+    The logit is the mean over the crop's `turns`, each a number of quarter turns.
     """
     spec = net.spec
     side = spec.window_px if isinstance(spec, TransformerSpec) else LOOK_PX
@@ -80,11 +80,9 @@ def look_at(
     offsets = (np.arange(spec.stride_px / 2, side, spec.stride_px) - side / 2) * spec.mpp
     near = np.hypot(*np.meshgrid(offsets, offsets)) <= max(LOOK_REACH_UM, spec.stride_um)
     damage: list[Damage] = []
-    found = []
-    for pixels, logits in predict(net, slide, boxes, damage):
-        views = [logits]
-        if turned:
-            views += list(require_numbers(net(np.stack([np.rot90(pixels, n) for n in (1, 2, 3)]))))
-        found.append(np.mean([each[near].max(0) for each in views], 0))
-    best = np.reshape(found, (len(boxes), len(spec.classes)))
+    found = [
+        [logits[near].max(0) for _, logits in predict(net, slide, boxes, damage, turn)]
+        for turn in turns
+    ]
+    best = np.reshape(found, (len(turns), len(boxes), len(spec.classes))).mean(0)
     return np.column_stack([best.max(1), best.argmax(1)]), damage

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from mucosa.libs.appearance import Appearance, departures
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.bundle import Bundle
 from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_parts
@@ -15,7 +16,6 @@ from mucosa.libs.cells.scan import Scan, scan
 from mucosa.libs.nets.spec import NetSpec
 from mucosa.libs.parallel import Spread
 from mucosa.libs.slides import Box, Slide, SlideFile
-from mucosa.libs.slides.appearance import Appearance, departures
 from mucosa.libs.slides.raster import Raster, dilate, without_specks
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from mucosa.libs.appearance import Limits
 from mucosa.libs.arrays import Array
 from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
 from mucosa.libs.eoe.patches import Patches
@@ -20,7 +21,6 @@ from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.appearance import Limits
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg
 from mucosa.libs.slides import Box, SlideFile
-from mucosa.libs.slides.appearance import Appearance, measure_appearance
+from mucosa.libs.slides.appearance import measure_appearance
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import find_stain
 

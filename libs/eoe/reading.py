@@ -9,6 +9,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from mucosa.libs.appearance import Limits, departures
 from mucosa.libs.arrays import Array
 from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.settings import Strategy
@@ -17,7 +18,6 @@ from mucosa.libs.files import Location, replacing
 from mucosa.libs.logits import require_numbers
 from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.appearance import Limits, departures
 from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
 from mucosa.libs.status import Coverage, Status, conclude
 

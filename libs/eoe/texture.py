@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
+from mucosa.libs.appearance import Limits
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.eoe.settings import Strategy
-from mucosa.libs.slides.appearance import Limits
 
 LEVELS = 32
 BASELINES = {

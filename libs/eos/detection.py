@@ -25,6 +25,8 @@ COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool, "
 # Slivers and doubtful patches of other tissue must not add up to an adequate biopsy.
 THINNEST_EPITHELIUM_UM, SURELY_EPITHELIUM = 96, 0.9
 SURELY_STROMA = 0.8
+# Of a patch of epithelium. In another lab's stain, the net is sure of little more than this.
+LEAST_SURE_SHARE = 0.15
 
 
 class Ground(Coverage, frozen=True):
@@ -93,7 +95,8 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
     unsearched, coverage = sweep.gaps(grid)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
-    layer_sure = layers.convincing(EPITHELIUM) & ~_mostly_other(layers, sweep.tissue.sections)
+    layer_sure = layers.convincing(EPITHELIUM, LEAST_SURE_SHARE)
+    layer_sure &= ~_mostly_other(layers, sweep.tissue.sections)
     layer_sure |= layers.belief(STROMA) >= 255 * SURELY_STROMA
     cells = pd.DataFrame(
         {

@@ -1,6 +1,7 @@
 """The search of one slide. Each level sees less tissue in more detail."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -76,27 +77,32 @@ def search_slide(
             confident = np.where(opinions[:, 0] >= logit(thresholds.confident), np.inf, -np.inf)
             near = neighbour_support(peaks[:, :2], confident) > 0
             verify(near & (peaks[:, 2] >= logit(thresholds.second_look)) & np.isnan(opinions[:, 0]))
-        verify(best(VERIFIED_TURNED), turned=True)
+        turned = best(VERIFIED_TURNED)
+        verify(turned & np.isnan(opinions[:, 0]))
+        upright = opinions[turned, 0]
+        verify(turned, turns=(1, 2, 3))
+        opinions[turned, 0] = (upright + 3 * opinions[turned, 0]) / 4
 
     candidates = scored().sort_values("score", ascending=False, kind="stable", ignore_index=True)
     candidates[["x", "y"]] /= sweep.mpp
     return Findings(survey(sweep, layers, searched, candidates, thresholds.likely), candidates)
 
 
-def _look(tasks: Tasks, points_um: Points, *, turned: bool) -> tuple[Array, list[Damage]]:
-    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, turned=turned)
+def _look(tasks: Tasks, turns: Sequence[int], points_um: Points) -> tuple[Array, list[Damage]]:
+    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, turns)
 
 
 def _verify(
-    sweep: Sweep, points: Points, opinions: Array, chosen: Mask, *, turned: bool = False
+    sweep: Sweep, points: Points, opinions: Array, chosen: Mask, turns: Sequence[int] = (0,)
 ) -> None:
     """Fills in `opinions` for the chosen points."""
     indices = np.flatnonzero(chosen)
     # Near points share tiles, so they go to one worker.
     indices = indices[np.lexsort((points[indices, 0], points[indices, 1] // 256))]
-    batches = [indices[i : i + LOOKS_PER_TASK] for i in range(0, len(indices), LOOKS_PER_TASK)]
+    size = LOOKS_PER_TASK // len(turns)
+    batches = [indices[i : i + size] for i in range(0, len(indices), size)]
     results = sweep.spread(
-        functools.partial(_look, sweep.tasks, turned=turned), [points[batch] for batch in batches]
+        functools.partial(_look, sweep.tasks, turns), [points[batch] for batch in batches]
     )
     for batch, (found, unread) in zip(batches, results, strict=True):
         opinions[batch] = found

@@ -14,14 +14,14 @@ from mucosa.libs.slides.tiles import Damage
 
 
 def predict(
-    net: Net, slide: Slide, boxes: Sequence[Box], damage: list[Damage]
+    net: Net, slide: Slide, boxes: Sequence[Box], damage: list[Damage], quarter_turns: int = 0
 ) -> Iterator[tuple[Rgb, Array]]:
     """The pixels and logits of each box. `damage` gets the tiles that could not be read."""
 
     def read(batch: Sequence[Box]) -> Rgb:
         pictures, found = zip(*(slide.salvage(box, net.spec.mpp) for box in batch), strict=True)
         damage.extend(each for listed in found for each in listed)
-        return np.stack(pictures)
+        return np.stack([np.rot90(each, quarter_turns) for each in pictures])
 
     slide.expect(boxes, net.spec.mpp)
     for pixels in one_ahead(read, _batches(boxes, net.batch_px)):

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.errors import InputError
-from mucosa.libs.slides.appearance import Appearance, measure_appearance
+from mucosa.libs.slides.appearance import measure_appearance
 from mucosa.libs.slides.artefacts import hidden_tissue
 from mucosa.libs.slides.colour import Gains, balanced, white_balance
 from mucosa.libs.slides.geometry import Box

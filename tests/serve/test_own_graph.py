@@ -19,4 +19,5 @@ def test_the_manuals_graph_runs():
         url = f"http://127.0.0.1:{port}"
         answer = httpx.post(url, content=jpeg(tissue()), timeout=120, trust_env=False)
         serve.shutdown()
-    assert answer.json() == {"status": "inadequate", "peak_count": None}
+    # The picture is mottled noise, which the starter finds unlike its training tissue.
+    assert answer.json() == {"status": "incomplete", "peak_count": None}

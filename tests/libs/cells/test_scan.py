@@ -81,4 +81,4 @@ def test_a_turned_look_is_the_mean_of_four_orientations(tmp_path):
     by_top_left_corner.spec, by_top_left_corner.batch_px = DarkSpots(1).spec, 1
     slide, point = spotted(tmp_path, np.array([[52.0, 52]]), 1), np.array([[100.0, 100]])
     assert look_at(by_top_left_corner, slide, point)[0][0, 0] == 0
-    assert look_at(by_top_left_corner, slide, point, turned=True)[0][0, 0] == 0.75
+    assert look_at(by_top_left_corner, slide, point, range(4))[0][0, 0] == 0.75

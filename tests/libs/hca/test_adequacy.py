@@ -13,6 +13,10 @@ from mucosa.libs.hca.anatomy import (
     SQUAMOUS,
     SUBMUCOSA,
 )
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.model import load_model
+from mucosa.libs.hca.specimen import judge_slides
+from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.raster import Raster
 
 GLASS = "glass"
@@ -74,3 +78,14 @@ def test_a_lining_that_the_net_is_unsure_of_counts_for_nothing():
     """A lymph node in fat is mapped like this: as mucosa, but without confidence."""
     found = measure((SQUAMOUS, 10), (MUCOSA, 30), (SUBMUCOSA, 50), belief=200)
     assert (found.submucosa_mm2, found.squamous_mm2) == ([0], 0)
+
+
+def test_unsure_squamous_epithelium_counts_at_the_surface():
+    found = measure((GLASS, 3), (SQUAMOUS, 10), (SUBMUCOSA, 50), belief=160)
+    assert found.squamous_mm2 == pytest.approx(10 * ROW_MM2)
+
+
+def test_the_starter_warns_of_an_inflamed_esophagus_that_it_never_saw(real_data):
+    model = load_model()
+    findings = search_slide(SlideFile(real_data / "esophagus/eoe.tif"), model)
+    assert "may be too low" in judge_slides("a", {"a": findings}, model).reasons[-1]

@@ -19,7 +19,8 @@ from tests.helpers import spoil_tile, write_tiff
 
 # On the borders of windows and regions, and right under the mucosa.
 CELLS = np.array([(512, 900), (1024, 1024), (2048, 1536), (2047, 800), (1500, 662)], float)
-LOOK_ALIKE_IN_MUCOSA = np.array([(1500.0, 300)])
+# In the middle, since a margin is searched under the surface too, whose rim is half glass.
+LOOK_ALIKE_IN_MUCOSA = np.array([(1500.0, 384)])
 
 
 @pytest.fixture(scope="module")
