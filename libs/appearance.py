@@ -17,6 +17,8 @@ class Bound(NamedTuple):
     # The limit lies at least this factor from the nearer quartile of the training slides.
     factor: float
     fault: str
+    # An upper limit is never under this, since a factor means little for a measure near zero.
+    least: float = 0
 
 
 STAIN = "check the stain and the lamp"
@@ -24,7 +26,7 @@ SCALE = "check the pixel size"
 # The lower and the upper bound of each measure. The factors span the variety of sound H&E.
 BOUNDS = {
     "depth": (Bound(1 / 2.1, "its stain is too faint"), Bound(2.5, "it is too dark")),
-    "eosin": (Bound(0, ""), Bound(1.5, f"it lacks eosin; {STAIN}")),
+    "eosin": (Bound(0, ""), Bound(1.5, f"it lacks eosin; {STAIN}", least=0.6)),
     "haematoxylin": (
         Bound(1 / 1.45, f"it lacks haematoxylin; {STAIN}"),
         Bound(1.45, f"it is too blue; {STAIN}"),
@@ -58,7 +60,7 @@ def limits_of(trained: Sequence[Appearance], earlier: Limits) -> dict[str, tuple
             least, lower, upper, most = np.quantile(values, [0, 0.25, 0.75, 1]).tolist()
             ends = [lower * below.factor, least / LEAST_MARGIN, *earlier.get(name, ())]
             ends += [upper * above.factor, most * LEAST_MARGIN]
-            limits[name] = round(min(ends), 3), round(max(ends), 3)
+            limits[name] = round(min(ends), 3), round(max(*ends, above.least), 3)
     return limits
 
 

@@ -12,9 +12,10 @@ HEALTHY = re.compile(
 
 
 def first_spellings(names: Iterable[str]) -> dict[str, str]:
-    """Maps each name to the first one that differs from it only in case and spacing."""
+    """Maps each name to the first one that differs from it only in case, spacing or a full stop."""
     firsts: dict[str, str] = {}
-    return {name: firsts.setdefault(" ".join(name.casefold().split()), name) for name in names}
+    keys = {name: " ".join(name.casefold().rstrip(".").split()) for name in names}
+    return {name: firsts.setdefault(key, name) for name, key in keys.items()}
 
 
 def require_one_spelling(names: set[str], source: str) -> None:

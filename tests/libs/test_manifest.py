@@ -142,7 +142,7 @@ def test_a_stain_that_may_be_either_fails_its_slide(tmp_path, stain):
 
 
 def test_visits_and_sites_are_never_pooled_and_spellings_are(tmp_path):
-    rows = "a.svs,1,distal\nb.svs,1,Distal\nc.svs,1,margin\nd.svs,2,distal"
+    rows = "a.svs,1,distal\nb.svs,1,Distal.\nc.svs,1,margin\nd.svs,2,distal"
     entries = entries_of(tmp_path, "path,visit,site,patient\n" + rows.replace("\n", ",p\n") + ",p")
     assert [each.specimen.name for each in entries] == [
         *["p, visit 1, site distal"] * 2,
