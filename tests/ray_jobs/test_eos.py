@@ -49,8 +49,9 @@ def test_no_failure_is_a_count_of_zero(demo, tmp_path):
     write_slide(tmp_path / "stroma.tif", np.tile(pixels[1250:1650], (4, 1, 1)), 0.5)
     write_slide(tmp_path / "glass.tif", np.full_like(pixels, 244), 0.5)
     Image.fromarray(pixels[200:900, 200:900]).save(tmp_path / "small.png")
-    expected = dict.fromkeys(["torn.tif", "blurred.tif", "lost.tif"], "incomplete")
-    expected |= dict.fromkeys(["stroma.tif", "glass.tif", "small.png"], "inadequate")
+    # The cartoon's stroma has hardly a nucleus, so by itself it is unlike the training slides too.
+    expected = dict.fromkeys(["torn.tif", "blurred.tif", "lost.tif", "stroma.tif"], "incomplete")
+    expected |= dict.fromkeys(["glass.tif", "small.png"], "inadequate")
     rows = [f"{name},p,distal" for name in (*expected, quiet)]
     (tmp_path / "m.csv").write_text("\n".join(["path,patient,site", *rows]))
     status, _ = run_job(
@@ -60,6 +61,7 @@ def test_no_failure_is_a_count_of_zero(demo, tmp_path):
     (site,) = pd.read_csv(tmp_path / "out/sites.csv").to_dict("records")
     assert (status, counts["status"].to_dict(), site["status"]) == (1, expected, "incomplete")
     assert counts[["peak_count", "call"]].isna().all(axis=None) and np.isnan(site["peak_count"])
+    assert "0.00 mm² of sure squamous epithelium" in counts["reasons"]["stroma.tif"]
     assert counts["per_mm2"].notna().tolist() == [False] * 5 + [True]
 
 
