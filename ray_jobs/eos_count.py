@@ -61,8 +61,9 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
         by_site = defaultdict(list)
         for entry in listed:
             by_site[_site_of(entry)].append(entry)
+        others = {site: left_out_of(own) for site, own in by_site.items()}
         items = [
-            _Slide(position, entry, kept, left_out_of(by_site[_site_of(entry)]))
+            _Slide(position, entry, kept, others[_site_of(entry)])
             for position, (entry, kept) in enumerate(zip(entries, found, strict=True))
         ]
         slides = workers.spread(functools.partial(_show, config, output, model), items)
@@ -80,7 +81,7 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
                 "site": site,
                 **dict(count_site([counts[each] for each in own if each in counts] or uncounted)),
                 "visit": visit,
-                "left_out": left_out_of(own),
+                "left_out": others[case, visit, site],
             }
             for (case, visit, site), own in by_site.items()
         ]

@@ -12,13 +12,11 @@ from mucosa.libs.eoe.patches import LARGEST_PHOTOGRAPH_PX
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.formats import PHOTO, TIFF, open_pyramid
+from mucosa.libs.slides.formats import PHOTO, SIGNATURES, TIFF, open_pyramid
 
 # Readers go by content, and some formats name other files to read. These hold all that they show.
-SIGNATURES = (
-    (PHOTO, rb"\xff\xd8\xff|\x89PNG"),
-    (TIFF | {".ndpi", ".scn", ".bif"}, rb"II[*+]\0|MM\0[*+]"),
-)
+# Each kind of signature has the suffixes that may carry it.
+ACCEPTED = {".jpg": PHOTO, ".png": PHOTO, ".tif": TIFF | {".ndpi", ".scn", ".bif"}}
 SIGNATURE_BYTES = 4
 
 
@@ -28,7 +26,7 @@ def safe_name(name: str) -> str:
 
 def require_picture(name: str, start: bytes) -> None:
     suffix = Path(name).suffix.lower()
-    if not any(suffix in suffixes and re.match(sign, start) for suffixes, sign in SIGNATURES):
+    if not any(suffix in ACCEPTED[kind] and SIGNATURES[kind].match(start) for kind in ACCEPTED):
         raise InputError(f"{name} is no JPEG, PNG or TIFF-based slide, or is named as another kind")
 
 

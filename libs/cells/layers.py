@@ -103,7 +103,7 @@ def _tasks(tissue: Raster, spec: NetSpec) -> list[list[Box]]:
 
 
 def segment_parts(net: Net, slide: Slide, parts: list[Box]) -> list[Raster]:
-    """Returns weighted beliefs for each part. A transformer's cover its whole window."""
+    """Returns weighted beliefs for each part, or for a transformer's whole window around it."""
     spec, scale = net.spec, MASK_MPP / net.spec.mpp
     if isinstance(spec, TransformerSpec):
         # Each window is centred on its tissue, which then has the most context on every side.

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -29,13 +30,9 @@ def lanes_in_archive(
     """Returns each lane by its path within the archive, or why it could not be read."""
     if name.lower().endswith(UNREAD):
         raise InputError(f"{name} is an archive that cannot be read; unpack it")
-    lanes: list[tuple[str, Lane | str]] = []
     try:
         with opener() as file:
-            for lane in _lanes(name, file, nested=False):
-                lanes.append(lane)
-                if len(lanes) > most:
-                    break
+            lanes = list(itertools.islice(_lanes(name, file, nested=False), most + 1))
     except (*BROKEN, tarfile.TarError) as error:
         raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
     if not 0 < len(lanes) <= most:

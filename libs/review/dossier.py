@@ -10,7 +10,6 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.files import Location, locate, write_whole
 from mucosa.libs.manifest import Entry
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.formats import slide_fingerprint
 from mucosa.libs.status import Status
 
 FOLDER, FILE = "review", "dossier.json"
@@ -34,10 +33,10 @@ class Sheet(BaseModel, frozen=True):
 
     def file(self) -> SlideFile:
         """Coordinates mean nothing on another scan of the same name."""
-        path = locate(self.path)
-        if not path.exists() or slide_fingerprint(path) != self.fingerprint:
+        file = SlideFile(locate(self.path), override_mpp=self.mpp, fingerprint=self.fingerprint)
+        if file.has_changed():
             raise InputError(f"{self.name} has moved or changed since its run; run it again")
-        return SlideFile(path, override_mpp=self.mpp, fingerprint=self.fingerprint)
+        return file
 
 
 class Spot(BaseModel, frozen=True):

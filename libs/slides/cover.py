@@ -1,4 +1,4 @@
-"""Covers a mask with few boxes. On biopsy fragments, one grid for the slide needs a third more."""
+"""Covers a mask with few boxes. On biopsy fragments, one grid needs up to a third more."""
 
 from collections.abc import Iterator
 

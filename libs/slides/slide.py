@@ -39,9 +39,12 @@ class SlideFile:
         """The same slide again if this process opened it lately."""
         return _recently_opened(self, threads) if self.fingerprint else Slide(self, threads)
 
+    def has_changed(self) -> bool:
+        return not self.path.exists() or slide_fingerprint(self.path) != self.fingerprint
+
     def unchanged(self, result: Result) -> Result:
         """Returns what was read from the file, unless the file has changed in the meantime."""
-        if not self.path.exists() or slide_fingerprint(self.path) != self.fingerprint:
+        if self.has_changed():
             raise InputError(f"{self.path.name} changed while it was read; run this again")
         return result
 

@@ -37,9 +37,11 @@ class Claim:
     foreign: Collection[str]
 
     def record(self, *, complete: bool) -> None:
-        found = _list_files(self.folder, self.names)
-        files = {name: state for name, state in found.items() if name not in self.foreign}
-        record = Record(key=self.key, names=self.names, files=files if complete else None)
+        files = None
+        if complete:
+            found = _list_files(self.folder, self.names)
+            files = {name: state for name, state in found.items() if name not in self.foreign}
+        record = Record(key=self.key, names=self.names, files=files)
         write_whole(self.folder / RECORD, record.model_dump_json())
 
 
@@ -57,12 +59,10 @@ def make_room(folder: Location, names: list[str], key: str, inputs: Collection[L
     found, written = _list_files(folder, set(last.names) - read), last.files or {}
     intact = {name for name, state in found.items() if written.get(name) == state}
     in_the_way = {name for name in found if name.partition("/")[0] in names}
-    if last.files is None and set(found) <= {"config.yaml"}:
+    if set(found) <= {"config.yaml"} and (last.files is None or intact == set(found)):
         deleted, moved = set(found), set[str]()
     elif last.key == key and last.files is not None:
         deleted, moved = intact, (in_the_way & set(written)) - intact
-    elif intact == set(found) <= {"config.yaml"}:
-        deleted, moved = intact, set()
     else:
         # The corrected annotations of a search stay where a training's manifest expects them.
         deleted, moved = set(), intact | in_the_way
@@ -100,7 +100,7 @@ def _list_files(folder: Location, names: Iterable[str]) -> dict[str, str]:
 
 
 def _whole_folders(chosen: set[str], found: Collection[str], names: list[str]) -> list[str]:
-    """Returns the chosen files in the order of `names`, as one name where all of its are chosen."""
+    """Lists the chosen files by `names`. A name stands for its files if all of them are chosen."""
     paths = []
     for name in names:
         inside = {each for each in found if each.partition("/")[0] == name}
