@@ -93,7 +93,8 @@ def find_tissue(slide: Slide) -> Tissue:
         damage=damage,
         slide_size=(slide.width, slide.height),
         hidden=hidden_tissue(overview, grid.like(mask)),
-        file=replace(slide.file, gains=gains),
+        # A file that was balanced before, as a labelled slide's is, keeps those gains too.
+        file=replace(slide.file, gains=tuple(np.multiply(slide.file.gains, gains).tolist())),
     )
 
 

@@ -23,6 +23,7 @@ def found_in(tmp_path, pixels):
 def test_a_tinted_or_dim_lamp_is_undone(tmp_path, lamp):
     slide = found_in(tmp_path, np.rint(on_glass() * lamp)).file.open()
     assert difference(slide.read(slide.bounds()), on_glass()) < 3
+    assert find_tissue(slide).file == slide.file
 
 
 @pytest.mark.parametrize(
