@@ -21,6 +21,8 @@ class Bound(NamedTuple):
     least: float = 0
 
 
+# The measure that a net takes itself: how far its features lie from those of its training.
+FEATURES = "features"
 STAIN = "check the stain and the lamp"
 SCALE = "check the pixel size"
 # The lower and the upper bound of each measure. The factors span the variety of sound H&E.
@@ -39,7 +41,14 @@ BOUNDS = {
         Bound(1 / 1.38, f"its nuclei are too small; {SCALE}"),
         Bound(1.5, f"its nuclei are too large or too soft; {SCALE}"),
     ),
+    # The same for a model that knows no scale, in units of its patches.
+    "grain": (
+        Bound(1 / 1.45, "its detail is too fine; check the magnification"),
+        Bound(1.5, "its detail is too coarse; check the magnification and the focus"),
+    ),
+    "sharpness": (Bound(0.5, "it is too soft; check the focus"), Bound(3, "it is too noisy")),
     "blockiness": (Bound(0, ""), Bound(1.5, "it is compressed too hard")),
+    FEATURES: (Bound(0, ""), Bound(1.6, "the net sees something else in it", least=0.15)),
 }
 # The limits of the ganglion starter. They serve for bundles that store none.
 USUAL: Limits = {
@@ -48,6 +57,7 @@ USUAL: Limits = {
     "haematoxylin": (0.464, 1.134),
     "yellowness": (0.373, 0.678),
     "nuclear_size": (3.004, 7.064),
+    "sharpness": (0.285, 2.204),
     "blockiness": (0.0, 1.665),
 }
 

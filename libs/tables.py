@@ -52,7 +52,7 @@ def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int
     named = set(keys) - {""}
     tables = []
     for grid in grids:
-        headers = (i for i, row in enumerate(grid) if not named.isdisjoint(_names(row)))
+        headers = (i for i, row in enumerate(grid) if _has_title(row, named))
         tables += [(grid, index) for index in itertools.islice(headers, 1)]
     if not tables and "" in keys:
         tables = [(grid, 0) for grid in grids if grid and _has_row_names(grid)]
@@ -87,8 +87,8 @@ def _texts(cells: list[str]) -> list[str]:
     return [re.sub(f"^'{FORMULA_START}", "", text) if text[:1] == "'" else text for text in texts]
 
 
-def _names(cells: list[str]) -> list[str]:
-    return [column_key(cell) for cell in cells]
+def _has_title(cells: list[str], keys: set[str]) -> bool:
+    return any(column_key(cell) in keys for cell in cells if not cell.isdigit())
 
 
 def _has_row_names(grid: list[list[str]]) -> bool:

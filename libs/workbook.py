@@ -6,24 +6,37 @@ import re
 import warnings
 
 import openpyxl
+from openpyxl.cell import Cell
 
 # A whole number with leading zeros, and perhaps text before or after it, such as "P-"000.
 PADDED = re.compile(r'(?P<before>(?:"[^"]*"|\\.)*)(?P<digits>0+)(?P<after>(?:"[^"]*"|\\.)*)')
+# Spelt like Excel's own errors, so that it is refused wherever they are.
+UNCALCULATED = "#UNCALCULATED!"
 
 
 def read_sheets(content: bytes) -> list[list[list[str]]]:
     """Returns the rows of each sheet. Every cell of a merged range holds the range's text."""
     # It warns of each style and extension that it does not know.
     with warnings.catch_warnings(action="ignore"):
-        workbook = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
+        written = workbook = openpyxl.load_workbook(io.BytesIO(content))
+        if any(cell.data_type == "f" for sheet in written for row in sheet.rows for cell in row):
+            workbook = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
     grids = []
-    for sheet in workbook.worksheets:
-        grid = [[_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows]
+    for sheet, source in zip(workbook.worksheets, written.worksheets, strict=True):
+        rows = zip(sheet.rows, source.rows, strict=True)
+        grid = [list(map(_text, cells, sources)) for cells, sources in rows]
         for merged in sheet.merged_cells.ranges:
             for row, column in merged.cells:
                 grid[row - 1][column - 1] = grid[merged.min_row - 1][merged.min_col - 1]
         grids.append(grid)
     return grids
+
+
+def _text(cell: Cell, source: Cell) -> str:
+    """A script that writes a formula stores no result with it, which must not read as empty."""
+    if source.data_type == "f" and cell.data_type == "n" and cell.value is None:
+        return UNCALCULATED
+    return _shown(cell.value, cell.number_format)
 
 
 def _shown(value: object, number_format: str) -> str:

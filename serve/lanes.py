@@ -28,10 +28,9 @@ class LaneRequest:
     def source(self) -> Source:
         found: list[tuple[str, Lane | str]] = []
         for file in self.files:
-            is_zip = file.name.lower().endswith(".zip")
-            if is_zip and not self.sites:
+            if file.name.lower().endswith(".zip") and not self.sites:
                 found += lanes_in_archive(file.name, file.open, MOST_LANES)
-            elif not is_zip and looks_like_rcc(file.name, file.open):
+            elif looks_like_rcc(file.name, file.open):
                 found.append((file.name, lane_or_cause(file.name, file.open)))
             else:
                 raise InputError(f"{file.name} is no RCC file; a zip goes without sites")

@@ -19,7 +19,14 @@ from mucosa.libs.slides import Box, Slide, SlideFile
 from mucosa.libs.slides.raster import Raster, dilate, without_specks
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage
-from mucosa.libs.slides.tissue import Tissue, appearance_of, blank_message, find_tissue
+from mucosa.libs.slides.tissue import (
+    HIDDEN,
+    Tissue,
+    appearance_of,
+    blank_message,
+    describe_patch,
+    find_tissue,
+)
 from mucosa.libs.status import Coverage
 
 SEGMENTER = "segmenter"
@@ -27,10 +34,6 @@ SEGMENTER = "segmenter"
 SMALLEST_GAP_MM2 = 0.03
 HIDDEN_REACH_UM = 64
 BLURRED = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
-HIDDEN = (
-    "{:.2f} mm² of tissue hidden by pen, a fold, a bubble or a dark edge, from x={}, y={}; "
-    "look there, or scan a clean section"
-)
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,7 @@ class Sweep:
         for mask, fault in ((hidden, HIDDEN), (blurred, BLURRED)):
             mask[:] = without_specks(mask, SMALLEST_GAP_MM2 / wanted.pixel_mm2)
             if mask.any():
-                y, x = (np.argwhere(mask)[0] * wanted.mpp / self.mpp).astype(int)
-                problems.append(f"{self.name} has {fault.format(wanted.mm2(mask), x, y)}")
+                problems.append(describe_patch(self.name, wanted.like(mask), self.mpp, fault))
         unlike = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
         blank = not self.tissue.area_mm2 and not self.damage
         return unreadable | hidden | blurred, Coverage(

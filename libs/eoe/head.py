@@ -33,8 +33,6 @@ class Head:
     bias: float
 
     def __call__(self, features: Reading) -> Reading:
-        if not len(features.outputs):
-            return features
         return replace(
             features, outputs=sigmoid(features.outputs @ self.weights + self.bias)[:, None]
         )

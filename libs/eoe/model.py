@@ -71,7 +71,10 @@ class Classifier(Bundle[Card, PictureSpec]):
 
 @dataclass(frozen=True)
 class NetExaminer:
-    """Gives the probability of the positive class, or the features of a net without classes."""
+    """Gives the probability of the positive class, or the features of a net without classes.
+
+    A net with prototypes adds each patch's distance from them.
+    """
 
     model: Classifier
     net_name: str
@@ -87,7 +90,11 @@ class NetExaminer:
 
     @property
     def strategy(self) -> Strategy:
-        return self.model.card.strategy
+        card = self.model.card
+        # A bundle that stores no appearance was trained on images as they came.
+        if card.trained_on.appearance is None:
+            return card.strategy.model_copy(update={"white_balance": False})
+        return card.strategy
 
     @property
     def limits(self) -> Limits:
@@ -107,7 +114,9 @@ class NetExaminer:
         while batch := list(itertools.islice(inputs, size)):
             batches.append(net(np.stack(batch)))
         outputs = np.vstack(batches)
-        return sigmoid(np.diff(outputs).astype(float)) if net.spec.classes else outputs
+        if not net.spec.classes:
+            return outputs
+        return np.hstack([sigmoid(np.diff(outputs[:, :2]).astype(float)), outputs[:, 2:]])
 
     def _shared_maps(self, patches: Patches) -> tuple[Net[PictureSpec], Iterator[Array]]:
         """The back of the net, and for each patch what the front made of its place."""

@@ -16,7 +16,13 @@ from mucosa.libs.reports.pictures import fit_within, jpeg
 from mucosa.libs.slides import Box, SlideFile
 from mucosa.libs.slides.appearance import measure_appearance
 from mucosa.libs.slides.slide import describe_damage
-from mucosa.libs.slides.tissue import find_stain
+from mucosa.libs.slides.tissue import (
+    HIDDEN,
+    describe_patch,
+    find_stain,
+    find_tissue,
+    with_some_scale,
+)
 
 # Tissue is measured on an overview that gives a patch, and the image, at least this many pixels.
 OVERVIEW_PATCH_PX, OVERVIEW_PX = 14, 512
@@ -24,6 +30,8 @@ LEAST_TISSUE_OF_WHOLE_IMAGE = 0.01
 # Larger images are reduced through their pyramid first, and bicubically only for the last step.
 LARGEST_PHOTOGRAPH_PX = 64_000_000
 PREVIEW_PX = 560
+# Without a scale, the appearance is measured as if a patch were this wide.
+MEASURED_PX = 448
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,8 @@ class Patches:
     side_px: int
     corners: Array  # (n, 2): x, y
     appearance: Appearance = field(default_factory=dict)
+    # Says where something lies over the tissue, if anything does.
+    hidden: str = ""
 
     def __len__(self) -> int:
         return len(self.corners)
@@ -103,6 +113,10 @@ class Patches:
 
 def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     """The patches that hold enough tissue, and a JPEG of the image."""
+    scaled = with_some_scale(file.open())
+    tissue = find_tissue(scaled)
+    if strategy.white_balance:
+        file = replace(file, gains=tissue.file.gains)
     slide, side = file.open(), strategy.input_px
     size = slide.width, slide.height
     patch_px = strategy.patch_um / slide.mpp if strategy.patch_um else strategy.patch_px
@@ -118,14 +132,23 @@ def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
 
     coarse = _power_of_two(min((patch_px or math.inf) / OVERVIEW_PATCH_PX, max(size) / OVERVIEW_PX))
     overview, damage = slide.reduced(slide.bounds().scaled(1 / coarse), coarse)
-    if damage:
+    if damage := damage or tissue.damage:
         raise InputError(describe_damage(slide.name, damage))
     stained, preview = find_stain(overview, slide.name)
     least = LEAST_TISSUE_OF_WHOLE_IMAGE if strategy.is_whole else strategy.min_tissue
     kept = _shares(stained, patches.boxes / coarse) > least
     preview = fit_within(preview, PREVIEW_PX, PREVIEW_PX)
-    appearance = measure_appearance(slide, stained, coarse, scaled=False)
-    return replace(patches, corners=patches.corners[kept], appearance=appearance), jpeg(preview)
+    step = None if strategy.patch_um else (patch_px or math.sqrt(math.prod(size))) / MEASURED_PX
+    hidden = tissue.sections.like(tissue.hidden)
+    found = replace(
+        patches,
+        corners=patches.corners[kept],
+        appearance=measure_appearance(slide, stained, coarse, step),
+        hidden=describe_patch(slide.name, hidden, scaled.mpp, HIDDEN)
+        if tissue.hidden.any()
+        else "",
+    )
+    return found, jpeg(preview)
 
 
 def starts(length: int, side: int, stride: int) -> Array:
@@ -135,13 +158,13 @@ def starts(length: int, side: int, stride: int) -> Array:
 
 
 def _shares(mask: Mask, boxes: Array) -> Array:
-    """Of the part of each box that lies in the image."""
+    """Returns the share of each box that the mask fills. Beyond the image, it fills nothing."""
     sums, limits = cv2.integral(mask.view(np.uint8)), np.array(mask.shape[::-1])
     first = np.minimum(np.rint(boxes[:, :2]).astype(int), limits - 1)
     last = np.clip(np.rint(boxes[:, :2] + boxes[:, 2:]).astype(int), first + 1, limits)
     (left, top), (right, bottom) = first.T, last.T
     inside = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-    shares: Array = inside / (last - first).prod(1)
+    shares: Array = inside / np.maximum((last - first).prod(1), boxes[:, 2:].prod(1))
     return shares
 
 

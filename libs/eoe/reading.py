@@ -3,13 +3,13 @@
 import functools
 import io
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import cv2
 import numpy as np
 
-from mucosa.libs.appearance import Limits, departures
+from mucosa.libs.appearance import FEATURES, Appearance, Limits, departures
 from mucosa.libs.arrays import Array
 from mucosa.libs.eoe.patches import Patches, lay_out
 from mucosa.libs.eoe.settings import Strategy
@@ -18,7 +18,8 @@ from mucosa.libs.files import Location, replacing
 from mucosa.libs.logits import require_numbers
 from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.focus import PALEST_JUDGED_SHADE, SQUARE_PX, soft_squares
+from mucosa.libs.slides.colour import GLASS
+from mucosa.libs.slides.focus import SOLID_SHADE, SQUARE_PX, soft_squares
 from mucosa.libs.status import Coverage, Status, conclude
 
 MOST_BLURRED_SHARE = 0.2
@@ -67,6 +68,13 @@ class Reading:
     def failed(cls, problem: str) -> "Reading":
         return cls(Coverage.failed(problem))
 
+    def held_against(self, name: str, appearance: Appearance, limits: Limits) -> "Reading":
+        """Returns this reading, marked as unfamiliar if the image lies outside a model's limits."""
+        if self.coverage.blank or not (unlike := departures(name, appearance, limits)):
+            return self
+        problems = self.coverage.problems + unlike
+        return replace(self, coverage=Coverage(unfamiliar=True, problems=problems))
+
     def save(self, path: Location) -> None:
         header = json.dumps([self.coverage.model_dump(), self.size])
         preview = np.frombuffer(self.preview, np.uint8)
@@ -96,14 +104,17 @@ def read_image(file: SlideFile, examiner: Examiner, spread: Spread = on_threads)
     parts = patches.parts(max(4 * patches.side_px, int(examiner.batch_px**0.5)))
     outputs, focus = zip(*spread(functools.partial(_examine, examiner), parts), strict=True)
     blurred, judged = np.sum(focus, axis=0)
-    problems = []
+    problems = [patches.hidden] if patches.hidden else []
     if blurred > MOST_BLURRED_SHARE * judged:
         share = blurred / judged
         problems.append(f"{name} is badly blurred in {share:.0%} of its tissue; take it again")
     boxes = np.vstack([part.boxes for part in parts])
-    unlike = departures(name, patches.appearance, examiner.limits)
-    coverage = Coverage(unfamiliar=bool(unlike), problems=problems + unlike)
-    return Reading(coverage, patches.size, boxes, np.vstack(outputs), preview)
+    rows, appearance = np.vstack(outputs), patches.appearance
+    if FEATURES in examiner.limits:
+        appearance = appearance | {FEATURES: float(np.median(rows[:, -1]))}
+        rows = rows[:, :-1]
+    reading = Reading(Coverage(problems=problems), patches.size, boxes, rows, preview)
+    return reading.held_against(name, appearance, examiner.limits)
 
 
 def _examine(examiner: Examiner, part: Patches) -> tuple[Array, tuple[int, int]]:
@@ -121,7 +132,8 @@ def _focus(part: Patches) -> tuple[int, int]:
     downsample = max(downsample, float(part.downsample.min()))
     region = part.region.scaled(float(part.downsample.min()) / downsample)
     pixels, _ = slide.reduced(region.aligned(SQUARE_PX), downsample)
-    soft = soft_squares(pixels)
-    green = cv2.resize(pixels[..., 1], soft.shape[::-1], interpolation=cv2.INTER_AREA)
-    tissue = green < 245 - PALEST_JUDGED_SHADE
-    return int((soft & tissue).sum()), int(tissue.sum())
+    squares = pixels.shape[1] // SQUARE_PX, pixels.shape[0] // SQUARE_PX
+    darkness = GLASS - cv2.resize(pixels[..., 1], squares, interpolation=cv2.INTER_AREA).astype(int)
+    # A photograph's glass may be grey, so only solid tissue is judged.
+    tissue = darkness > SOLID_SHADE
+    return int((soft_squares(pixels, darkness) & tissue).sum()), int(tissue.sum())

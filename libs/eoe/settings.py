@@ -14,6 +14,7 @@ class Strategy(BaseModel, frozen=True, extra="forbid"):
     patch_um: float | None = Field(None, ge=8, description="side in µm, in place of patch_px")
     stride: float = Field(0.5, ge=0.1, le=1, description="step between patches, in patches")
     min_tissue: float = Field(0.1, ge=0, lt=1, description="a patch needs more tissue than this")
+    white_balance: bool = Field(True, description="undo a tinted or dim lamp first")
 
     @property
     def is_whole(self) -> bool:

@@ -24,7 +24,8 @@ from mucosa.libs.status import Coverage
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool, "layer_sure": bool}
 # Slivers and doubtful patches of other tissue must not add up to an adequate biopsy.
 THINNEST_EPITHELIUM_UM, SURELY_EPITHELIUM = 96, 0.9
-SURELY_STROMA = 0.8
+# The least probability of the layer at a cell that counts, and at one that is left out.
+LIKELY_EPITHELIUM, SURELY_STROMA = 0.7, 0.8
 # Of a patch of epithelium. In another lab's stain, the net is sure of little more than this.
 LEAST_SURE_SHARE = 0.15
 
@@ -96,6 +97,7 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
     layer_sure = layers.convincing(EPITHELIUM, LEAST_SURE_SHARE)
+    layer_sure &= layers.belief(EPITHELIUM) >= 255 * LIKELY_EPITHELIUM
     layer_sure &= ~_mostly_other(layers, sweep.tissue.sections)
     layer_sure |= layers.belief(STROMA) >= 255 * SURELY_STROMA
     cells = pd.DataFrame(

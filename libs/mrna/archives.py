@@ -11,28 +11,39 @@ from typing import IO
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.rcc import BROKEN, Opener, lane_or_cause, looks_like_rcc
+from mucosa.libs.mrna.rcc import (
+    ARCHIVES,
+    BROKEN,
+    UNREAD_ARCHIVES,
+    Opener,
+    is_rcc,
+    lane_or_cause,
+    looks_like_rcc,
+)
 
 MOST_IN_AN_ARCHIVE = 20_000
 # A cartridge's zip has some 100 kB.
 LARGEST_INNER_ZIP_BYTES = 5 << 20
-TAR, UNREAD = (".tar", ".tar.gz", ".tgz"), (".7z", ".rar")
 
 
 def is_archive(name: str) -> bool:
     visible = not PurePosixPath(name).name.startswith(".")
-    return visible and name.lower().endswith((".zip", *TAR, *UNREAD))
+    return visible and name.lower().endswith(ARCHIVES)
 
 
 def lanes_in_archive(
     name: str, opener: Opener, most: int = MOST_IN_AN_ARCHIVE
 ) -> list[tuple[str, Lane | str]]:
     """Returns each lane by its path within the archive, or why it could not be read."""
-    if name.lower().endswith(UNREAD):
+    if name.lower().endswith(UNREAD_ARCHIVES):
         raise InputError(f"{name} is an archive that cannot be read; unpack it")
     try:
         with opener() as file:
-            lanes = list(itertools.islice(_lanes(name, file, nested=False), most + 1))
+            # The names alone refuse most archives that are too large, before any is unpacked.
+            named = sum(is_rcc(member) for member, _, _ in _members(name, file))
+            file.seek(0)
+            found = _lanes(name, file, nested=False) if named <= most else ()
+            lanes = list(itertools.islice(found, most + 1))
     except (*BROKEN, tarfile.TarError) as error:
         raise InputError(f"{name} is damaged or truncated ({error}); copy it again") from error
     if not 0 < len(lanes) <= most:

@@ -1,6 +1,7 @@
 """A code set's probes in a fixed order: genes, then positive and negative controls."""
 
 import functools
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable
 
@@ -9,6 +10,15 @@ from pydantic import BaseModel
 from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
+
+# The reference genes of the vendor's panels that serve where a table marks none. B2M is left out,
+# since inflammation raises it.
+USUAL_HOUSEKEEPERS = {
+    *("ABCF1", "ACTB", "ALAS1", "CLTC", "EEF1G", "G6PD", "GAPDH", "GUSB", "HPRT1", "OAZ1", "PGK1"),
+    *("POLR1B", "POLR2A", "PPIA", "RPL19", "RPLP0", "SDHA", "TBP", "TUBB", "UBC", "YWHAZ"),
+}
+
+logger = logging.getLogger(__name__)
 
 
 class Panel(BaseModel, frozen=True):
@@ -67,8 +77,7 @@ def panel_of(lanes: Iterable[Lane], housekeepers: Collection[str], also: Collect
     if unknown := [name for name in housekeepers if name.casefold() not in genes]:
         raise InputError(f"housekeepers= names {unknown[0]}, which is not among the probes")
     chosen = tuple(dict.fromkeys(genes[name.casefold()] for name in housekeepers))
-    if not (chosen := chosen or probes.of_kind(HOUSEKEEPING)):
-        raise InputError(f"{lanes[0].name} marks no housekeepers; name them in housekeepers=[A, B]")
+    chosen = chosen or probes.of_kind(HOUSEKEEPING) or _usual_housekeepers(probes, lanes[0].name)
     return Panel(
         code_set=code_set,
         targets=tuple(name for name in probes.of_kind(ENDOGENOUS) if name not in chosen),
@@ -77,6 +86,13 @@ def panel_of(lanes: Iterable[Lane], housekeepers: Collection[str], also: Collect
         positives=tuple(sorted(probes.of_kind(POSITIVE))),
         negatives=tuple(sorted(probes.of_kind(NEGATIVE))),
     )
+
+
+def _usual_housekeepers(probes: Probes, lane: str) -> tuple[str, ...]:
+    if not (found := tuple(name for name in probes.names if name.upper() in USUAL_HOUSEKEEPERS)):
+        raise InputError(f"{lane} marks no housekeepers; name them in housekeepers=[A, B]")
+    logger.warning("No probe is marked as a housekeeper, so these serve: %s", ", ".join(found))
+    return found
 
 
 @functools.lru_cache(maxsize=16)

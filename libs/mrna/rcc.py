@@ -31,12 +31,15 @@ BROKEN = (
     zlib.error,
     zipfile.BadZipFile,
 )
+UNREAD_ARCHIVES = ".7z", ".rar"
+ARCHIVES = ".zip", ".tar", ".tar.gz", ".tgz", *UNREAD_ARCHIVES
 Opener = Callable[[], IO[bytes]]
 
 
 def is_rcc(name: str) -> bool:
     # macOS leaves a hidden twin of each file in zips and on shared disks.
-    return bool(re.fullmatch(r"[^.].*\.rcc(\.\w+)*", PurePosixPath(name).name.lower()))
+    named = re.fullmatch(r"[^.].*\.rcc(\.\w+)*", PurePosixPath(name).name.lower())
+    return bool(named) and not name.lower().endswith(ARCHIVES)
 
 
 def looks_like_rcc(name: str, opener: Opener) -> bool:

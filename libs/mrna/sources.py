@@ -160,7 +160,7 @@ def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
 
 
 def _is_lane(path: Location) -> bool:
-    return not is_archive(path.name) and looks_like_rcc(path.name, lambda: path.open("rb"))
+    return looks_like_rcc(path.name, lambda: path.open("rb"))
 
 
 def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:

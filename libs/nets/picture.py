@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
@@ -12,6 +13,7 @@ from mucosa.libs.nets.spec import PictureSpec
 class PictureNet(nn.Module):
     mean: Tensor
     spread: Tensor
+    prototypes: Tensor
 
     def __init__(self, spec: PictureSpec, weights: str = "none") -> None:
         super().__init__()
@@ -25,6 +27,21 @@ class PictureNet(nn.Module):
             )
         self.register_buffer("mean", 255 * torch.tensor(known["mean"]))
         self.register_buffer("spread", 255 * torch.tensor(known["std"]))
+        if spec.prototypes:
+            shape = spec.prototypes, self.backbone.head_hidden_size
+            self.register_buffer("prototypes", torch.zeros(shape))
+
+    def without_classes(self) -> "PictureNet":
+        """Returns a copy that gives the features which the last layer is given."""
+        trunk = PictureNet(self.spec.model_copy(update={"classes": ()}))
+        trunk.load_state_dict(self.state_dict(), strict=False)
+        return trunk
+
+    def with_prototypes(self, prototypes: Array) -> "PictureNet":
+        """Returns a copy that also says how far a picture lies from these features."""
+        net = PictureNet(self.spec.model_copy(update={"prototypes": len(prototypes)}))
+        net.load_state_dict(self.state_dict() | {"prototypes": torch.from_numpy(prototypes)})
+        return net
 
     def set_last_layer(self, weights: Array, bias: float) -> None:
         """Makes the second class's logit exceed the first's by this function of the features."""
@@ -38,6 +55,20 @@ class PictureNet(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Takes (n, side, side, 3) from 0 to 255, in any dtype."""
-        scaled = (pixels.float() - self.mean) / self.spread
-        logits: Tensor = self.backbone(scaled.permute(0, 3, 1, 2))
-        return logits
+        scaled = ((pixels.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
+        maps = self.backbone.forward_features(scaled)
+        logits: Tensor = self.backbone.forward_head(maps)
+        if not self.spec.prototypes:
+            return logits
+        features = self.backbone.forward_head(maps, pre_logits=True).float()
+        return torch.cat([logits.float(), distance_to(self.prototypes, features)[:, None]], dim=1)
+
+
+def unit_features(features: Tensor) -> Tensor:
+    """Scales each row to length 1. The square root keeps a few strong features from deciding."""
+    return functional.normalize(features.sign() * features.abs().sqrt(), dim=1)
+
+
+def distance_to(prototypes: Tensor, features: Tensor) -> Tensor:
+    """Returns the cosine distance of each row of features from its nearest prototype."""
+    return 1 - (unit_features(features) @ prototypes.T).amax(1)

@@ -42,6 +42,8 @@ class PictureSpec(BaseModel, frozen=True, extra="forbid"):
     backbone: str
     classes: tuple[str, ...]
     side_px: int
+    # With any, a last output follows the logits: the features' distance from the nearest one.
+    prototypes: int = 0
     preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
 
 

@@ -1,4 +1,4 @@
-"""Measures the stain, the nuclear size and the compression of a slide's tissue."""
+"""Measures the stain, nuclear size, sharpness and compression of a slide's tissue."""
 
 import cv2
 import numpy as np
@@ -16,13 +16,14 @@ BLOB_SIGMAS = 1.2 * 2 ** (np.arange(8) / 2)
 
 
 def measure_appearance(
-    slide: Slide, tissue: Mask, downsample: float, *, scaled: bool
+    slide: Slide, tissue: Mask, downsample: float, step: float | None = None
 ) -> Appearance:
     """Samples the tissue, whose mask has pixels of `downsample` of the slide's.
 
-    Only with `scaled` is the slide's pixel size used, and the size of its nuclei measured.
+    For a model that knows no scale, `step` is the size of a sample's pixels in the slide's.
     """
-    step = SAMPLE_MPP / slide.mpp if scaled else 1.0
+    size_key = "grain" if step else "nuclear_size"
+    step = step or SAMPLE_MPP / slide.mpp
     # Samples are taken well inside the tissue, wherever it is thick enough.
     inside = cv2.distanceTransform(np.pad(tissue, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
     reach = SAMPLE_PX * step / downsample
@@ -41,8 +42,11 @@ def measure_appearance(
 
     if not (samples := read(step)):
         return {}
-    found = _stain(samples) | {"blockiness": _blockiness(read(1.0) if scaled else samples)}
-    return found | ({"nuclear_size": _nuclear_size(samples)} if scaled else {})
+    return _stain(samples) | {
+        "blockiness": _blockiness(read(1.0)),
+        size_key: _nuclear_size(samples),
+        "sharpness": float(np.median([_sharpness(each) for each in samples])),
+    }
 
 
 def _stain(samples: list[Rgb]) -> Appearance:
@@ -64,6 +68,16 @@ def _blockiness(samples: list[Rgb]) -> float:
         by_phase = [steps[phase::JPEG_BLOCK_PX].mean() for phase in range(JPEG_BLOCK_PX)]
         ratios.append(max(by_phase) / np.median(by_phase))
     return float(np.median(ratios or [1]))
+
+
+def _sharpness(sample: Rgb) -> float:
+    """Returns the detail at two pixels over that at eight, since the finest is mostly noise."""
+    green = cv2.extractChannel(sample, 1)
+    sizes = (
+        cv2.resize(green, None, fx=f, fy=f, interpolation=cv2.INTER_AREA) for f in (0.5, 0.125)
+    )
+    fine, coarse = (np.abs(cv2.Laplacian(each, cv2.CV_32F)).mean() for each in sizes)
+    return float(fine / (coarse + 1))
 
 
 def _nuclear_size(samples: list[Rgb]) -> float:

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Mask, Rgb
+from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.raster import Raster
 
@@ -14,9 +14,11 @@ SQUARE_PX = 64
 # One scale would not do: under heavy blur the finest detail is the camera's noise.
 LEAST_SHARPNESS = (0.2, 0.24, 0.24)
 # Paler squares, such as the inside of a fat cell, have nothing to be sharp.
-PALEST_JUDGED_SHADE = 25
+PALEST_JUDGED_SHADE = 10
 # With less detail than this at 2 pixels, there is nothing but noise to take a ratio of.
 FLAT = 2.5
+# Loose stroma is paler than this, and has little detail even when it is sharp.
+SOLID_SHADE = 25
 BLACK_SQUARE_PX = 16
 
 
@@ -28,19 +30,23 @@ def blurred_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Bo
     """`pixels` are those of `box`, whose sides are multiples of `square_px(mpp)`."""
     if (shrink := SQUARE_PX / square_px(mpp)) < 1:
         pixels = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    return _in_tissue(soft_squares(pixels), box, mpp, shade)
+    darkness = _darkness(box, mpp, shade, square_px(mpp))
+    return _boxes(soft_squares(pixels, darkness), box)
 
 
-def soft_squares(pixels: Rgb) -> Mask:
-    """Which squares of a picture at about 1 µm/px lack detail, as glass does too."""
-    squares = pixels.shape[1] // SQUARE_PX, pixels.shape[0] // SQUARE_PX
+def soft_squares(pixels: Rgb, darkness: Array) -> Mask:
+    """Marks the squares of a picture at about 1 µm/px that hold tissue, and lack its detail.
+
+    `darkness` has each square's shade.
+    """
     green, detail = cv2.extractChannel(pixels, 1), []
     for _ in range(len(LEAST_SHARPNESS) + 2):
         curvature = np.abs(cv2.Laplacian(green, cv2.CV_32F))
-        detail.append(cv2.resize(curvature, squares, interpolation=cv2.INTER_AREA))
+        detail.append(cv2.resize(curvature, darkness.shape[::-1], interpolation=cv2.INTER_AREA))
         green = cv2.resize(green, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     soft = [detail[i] < least * detail[i + 2] for i, least in enumerate(LEAST_SHARPNESS)]
-    lacking: Mask = np.any(soft, axis=0) | (detail[1] < FLAT)
+    flat = (detail[1] < FLAT) & (darkness >= SOLID_SHADE)
+    lacking: Mask = (np.any(soft, axis=0) | flat) & (darkness >= PALEST_JUDGED_SHADE)
     return lacking
 
 
@@ -48,13 +54,18 @@ def black_squares(pixels: Rgb, box: Box, mpp: float, shade: Raster) -> list[Box]
     """How a zeroed tile reads when it is not compressed."""
     step = BLACK_SQUARE_PX // 4
     samples = pixels[::step, ::step].reshape(box.height // BLACK_SQUARE_PX, 4, -1, 4 * 3)
-    return _in_tissue(np.asarray(~samples.any(axis=(1, 3))), box, mpp, shade)
+    in_tissue = _darkness(box, mpp, shade, BLACK_SQUARE_PX) >= PALEST_JUDGED_SHADE
+    return _boxes(~samples.any(axis=(1, 3)) & in_tissue, box)
 
 
-def _in_tissue(squares: Mask, box: Box, mpp: float, shade: Raster) -> list[Box]:
+def _darkness(box: Box, mpp: float, shade: Raster, side_px: int) -> Array:
+    squares = box.width // side_px, box.height // side_px
+    return cv2.resize(shade.under(box, mpp), squares, interpolation=cv2.INTER_AREA)
+
+
+def _boxes(squares: Mask, box: Box) -> list[Box]:
     side = box.height // len(squares)
-    darkness = cv2.resize(shade.under(box, mpp), squares.shape[::-1], interpolation=cv2.INTER_AREA)
     return [
         Box(box.x + column * side, box.y + row * side, side, side)
-        for row, column in np.argwhere(squares & (darkness >= PALEST_JUDGED_SHADE)).tolist()
+        for row, column in np.argwhere(squares).tolist()
     ]

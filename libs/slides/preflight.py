@@ -1,16 +1,20 @@
 """What there is to know about a file before a long run."""
 
-from dataclasses import replace
+import contextlib
 
 from pydantic import BaseModel, Field
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg, tint
 from mucosa.libs.slides.slide import Slide, SlideFile, describe_damage
-from mucosa.libs.slides.tissue import blank_message, find_tissue
+from mucosa.libs.slides.tissue import (
+    HIDDEN,
+    blank_message,
+    describe_patch,
+    find_tissue,
+    with_some_scale,
+)
 
-# Only draws the preview of a file without a pixel size. No figure rests on it.
-PREVIEW_ONLY_MPP = 0.5
 GLASS_COLOUR = (0, 150, 60)
 CHECKED_SIDE_PX = 4096
 
@@ -39,10 +43,9 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
         slide.require_cell_detail()
     except InputError as error:
         report.problems.append(str(error))
-    try:
+    with contextlib.suppress(InputError):
         report.mpp = slide.mpp
-    except InputError:
-        slide = Slide(replace(file, override_mpp=PREVIEW_ONLY_MPP))
+    slide = with_some_scale(slide)
     try:
         tissue = find_tissue(slide)
     except InputError as error:
@@ -57,6 +60,9 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
         report.problems.append(describe_damage(slide.name, damage))
     elif not tissue.area_mm2:
         report.problems.append(blank_message(slide.name))
+    if tissue.hidden.any():
+        hidden = tissue.sections.like(tissue.hidden)
+        report.problems.append(describe_patch(slide.name, hidden, slide.mpp, HIDDEN))
     if report.mpp:
         report.tissue_mm2 = round(tissue.area_mm2, 3)
         report.sections = int(tissue.sections.values.max())

@@ -23,6 +23,12 @@ LARGEST_SLIDE_MM2 = 10_000
 PREVIEW_PX = 900
 # The lamp is judged on at least so many pixels, where the slide has them.
 LAMP_PX = 250_000
+# Serves to find the tissue of a picture without a pixel size. No figure of a result rests on it.
+NOMINAL_MPP = 0.5
+HIDDEN = (
+    "{:.2f} mm² of tissue hidden by pen, a fold, a bubble or a dark edge, from x={}, y={}; "
+    "look there, or scan a clean section"
+)
 
 GLASS, INK, THREAD, STAIN = range(4)
 # Optical densities. The first two are of green beyond that of red and blue.
@@ -58,13 +64,22 @@ class Tissue:
         return self.sections.mm2(self.sections.values)
 
 
+def with_some_scale(slide: Slide) -> Slide:
+    """Returns the slide itself if its pixel size is known, and else as if it were at 20×."""
+    try:
+        slide.mpp  # noqa: B018 (raises where it is not known)
+    except InputError:
+        return replace(slide.file, override_mpp=NOMINAL_MPP).open()
+    return slide
+
+
 def appearance_of(tissue: Tissue) -> Appearance:
     """Measures the more deeply stained part of the tissue, since fat shows little."""
     shade, slide = tissue.shade.values, tissue.file.open()
     if not shade.any():
         return {}
     stained = (shade >= np.quantile(shade[shade > 0], 0.75) / 2) & ~tissue.hidden
-    return measure_appearance(slide, stained, MASK_MPP / slide.mpp, scaled=True)
+    return measure_appearance(slide, stained, MASK_MPP / slide.mpp)
 
 
 def find_tissue(slide: Slide) -> Tissue:
@@ -138,6 +153,12 @@ def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
     glass, black_is_glass = _glass_colour(preview, darkest, brightest), _has_black_ground(brightest)
     bands = np.array_split(overview, 1 + overview.size // 1_500_000)
     return preview, glass, np.vstack([_classify(band, glass, black_is_glass) for band in bands])
+
+
+def describe_patch(name: str, mask: Raster, slide_mpp: float, fault: str) -> str:
+    """Says how much of a slide has a fault, and where that begins. `fault` holds three fields."""
+    y, x = (np.argwhere(mask.values)[0] * mask.mpp / slide_mpp).astype(int)
+    return f"{name} has {fault.format(mask.mm2(mask.values), x, y)}"
 
 
 def blank_message(name: str) -> str:

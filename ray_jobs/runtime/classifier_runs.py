@@ -7,12 +7,14 @@ from typing import cast
 
 import torch
 
+from mucosa.libs.appearance import FEATURES, Appearance
 from mucosa.libs.bundle import TrainedOn, write_bundle
 from mucosa.libs.eoe.cohort import Split, watch_split
 from mucosa.libs.eoe.head import Example, Head, fit_head
 from mucosa.libs.eoe.lesson import TRAIN, WATCH, PatchLesson
 from mucosa.libs.eoe.model import CLASSIFIER, Card, Classifier
 from mucosa.libs.eoe.patches import Patches
+from mucosa.libs.eoe.prototypes import MOST_IMAGES, fit_prototypes, image_distance
 from mucosa.libs.eoe.reading import Reading
 from mucosa.libs.eoe.scored import Scored
 from mucosa.libs.eoe.settings import Recipe, Strategy
@@ -25,6 +27,7 @@ from mucosa.libs.nets.spec import PictureSpec
 from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.inputs import state_of
+from mucosa.ray_jobs.runtime.keeping import Kept
 from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
 from mucosa.ray_jobs.runtime.train_loop import Course
 from mucosa.ray_jobs.runtime.trainer import fit, room_for_runs, scaling_for
@@ -70,7 +73,7 @@ class School:
         return PictureNet(spec, self.recipe.weights)
 
     def _last_layers(self, runs: Sequence[Run]) -> list[Trained]:
-        trunk = self._bundle(self.new_net(()), self._card([]), f"trunk-{self.strategy.name}")
+        trunk = self._bundle(self.new_net(()), self._card([], []), f"trunk-{self.strategy.name}")
         entries = list(dict.fromkeys(e for run in runs for e in run.split.train + run.split.test))
         features = dict(zip(entries, self.reader.read(entries, trunk.examiner()), strict=True))
         unread = {
@@ -92,9 +95,37 @@ class School:
         for run, train, head in zip(runs, usable, heads, strict=True):
             net = self.new_net(self.classes)
             net.set_last_layer(head.weights, head.bias)
-            scored = [self._scored(each, head(features[each].load())) for each in run.split.test]
-            trained.append(Trained(net, self._card(train), scored))
+            net, card = self._guarded(net, train, {each: features[each] for each in _sample(train)})
+            scored = [
+                self._scored(each, self._by_head(each, features[each].load(), head, net, card))
+                for each in run.split.test
+            ]
+            trained.append(Trained(net, card, scored))
         return trained
+
+    def _by_head(
+        self, entry: Entry, features: Reading, head: Head, net: PictureNet, card: Card
+    ) -> Reading:
+        """Returns what the whole net would make of an image, from the features of its trunk."""
+        if not len(features.outputs):
+            return features
+        distance = image_distance(net.prototypes.numpy(), features.outputs)
+        appearance = self.layouts[entry].appearance | {FEATURES: distance}
+        return head(features).held_against(entry.path.name, appearance, card.trained_on.limits)
+
+    def _guarded(
+        self, net: PictureNet, train: list[Entry], features: Mapping[Entry, Kept[Reading]]
+    ) -> tuple[PictureNet, Card]:
+        """Gives a trained net its prototypes, and a card that says how its images looked."""
+        images = {
+            entry: rows for entry, kept in features.items() if len(rows := kept.load().outputs)
+        }
+        prototypes, distances = fit_prototypes(
+            [*images.values()], [each.patient for each in images]
+        )
+        appearances = [self.layouts[entry].appearance for entry in train]
+        card = self._card(train, appearances + [{FEATURES: each} for each in distances])
+        return net.with_prototypes(prototypes), card
 
     def _whole_nets(self, runs: Sequence[Run]) -> list[Trained]:
         workers = self.reader.workers
@@ -108,7 +139,7 @@ class School:
         )
         self.problems.extend(problems)
 
-        def lead(index: int) -> tuple[Card, Location]:
+        def lead(index: int) -> tuple[list[Entry], Location]:
             run, train = runs[index], self._usable(runs[index], set(tiled))
             watching = watch_split(train, self.recipe)
             patches = [
@@ -145,11 +176,17 @@ class School:
                 scaling,
                 tables,
             )
-            return self._card(train), folder
+            return train, folder
 
         trained = []
         results = workers.each("Training", lead, range(len(runs)), at_once)
-        for run, net, (card, folder) in zip(runs, nets, results, strict=True):
+        for run, fitted, (train, folder) in zip(runs, nets, results, strict=True):
+            trunk = self._bundle(
+                fitted.without_classes(), self._card([], []), f"trunk-{folder.name}"
+            )
+            sample = _sample(train)
+            features = dict(zip(sample, self.reader.read(sample, trunk.examiner()), strict=True))
+            net, card = self._guarded(fitted, train, features)
             model, test = self._bundle(net, card, folder.name), run.split.test
             readings = [each.load() for each in self.reader.read(test, model.examiner())]
             scored = list(map(self._scored, test, readings))
@@ -165,9 +202,8 @@ class School:
     def _scored(self, entry: Entry, reading: Reading) -> Scored:
         return Scored(entry, entry.label == self.classes[1], reading)
 
-    def _card(self, train: list[Entry]) -> Card:
+    def _card(self, train: list[Entry], appearances: list[Appearance]) -> Card:
         patients = [entry.patient for entry in train]
-        appearances = [self.layouts[entry].appearance for entry in train]
         trained_on = TrainedOn.of(self.recipe.description, patients, None, appearances)
         return Card(classes=self.classes, strategy=self.strategy, trained_on=trained_on)
 
@@ -175,3 +211,7 @@ class School:
         folder = self.reader.work / "models" / digest(name)
         write_bundle(folder, card, {CLASSIFIER: store(net, net.spec)})
         return Classifier.load(folder, self.reader.workers.device)
+
+
+def _sample(entries: list[Entry]) -> list[Entry]:
+    return entries[:: 1 + len(entries) // MOST_IMAGES]

@@ -66,5 +66,10 @@ class Progress:
         self._parts_done, self._refresh = 0, refresh
         with bar:
             refresh()
-            yield lambda: bar.advance(task)
+
+            def advance() -> None:
+                bar.advance(task)
+                refresh()
+
+            yield advance
             refresh()

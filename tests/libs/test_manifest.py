@@ -103,6 +103,15 @@ def test_a_workbook_is_read_as_its_sheet_shows(tmp_path, caplog):
     assert "are ignored: remarks" in caplog.text
 
 
+def test_a_formula_that_was_never_calculated_is_no_empty_cell(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    sheet.append(["path", "mpp"])
+    sheet.append(["a.svs", "=10/40"])
+    book.save(tmp_path / "m.xlsx")
+    with pytest.raises(InputError, match="row 2: the mpp is the error #UNCALCULATED!"):
+        read_entries(str(tmp_path / "m.xlsx"))
+
+
 def test_an_old_workbook_is_refused_as_such(tmp_path):
     with pytest.raises(InputError, match="save it as xlsx"):
         entries_of(tmp_path, "anything", "m.xls")

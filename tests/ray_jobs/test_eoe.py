@@ -9,8 +9,10 @@ import simplejpeg
 import torch
 from PIL import Image
 
+from mucosa.libs.appearance import FEATURES
 from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier
 from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.prototypes import image_distance
 from mucosa.libs.eoe.reading import read_image
 from mucosa.libs.eoe.settings import Shortcut
 from mucosa.libs.eoe.simulation import draw_biopsy, write_cohort
@@ -58,7 +60,8 @@ def test_predictions_are_those_of_eager_torch(demo):
     patches, _ = lay_out(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
     pixels = np.stack(list(patches.pictures()))
     with torch.no_grad():
-        eager = restore(model.stored_nets()[CLASSIFIER]).eval()(torch.from_numpy(pixels)).softmax(1)
+        eager = restore(model.stored_nets()[CLASSIFIER]).eval()(torch.from_numpy(pixels))
+    eager = eager[:, :2].softmax(1)
     np.testing.assert_allclose(model.examiner()(patches)[:, 0], eager[:, 1], atol=1e-4)
     row = pd.read_csv(demo / "eoe-predict/predictions.csv").iloc[0]
     assert (row["label"], row["probability"]) == (
@@ -81,9 +84,38 @@ def test_bad_images_get_no_call_and_the_others_finish(demo, tmp_path):
         "'=good.jpg": "ok",
         "cut.jpg": "incomplete",
         "glass.png": "inadequate",
-        "small.png": "ok",
+        "small.png": "inadequate",
     }
-    assert table[["label", "probability"]].notna().sum(axis=1).tolist() == [2, 0, 0, 2]
+    assert table[["label", "probability"]].notna().sum(axis=1).tolist() == [2, 0, 0, 0]
+
+
+def test_a_lamp_is_undone_and_pen_or_a_foreign_picture_is_never_negative(demo, tmp_path):
+    def read(pixels):
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "a.png")
+        return read_image(SlideFile(tmp_path / "a.png"), model.examiner())
+
+    model = Classifier.load(demo / "eoe-train")
+    pixels = np.asarray(Image.open(demo / "cohorts-0/eoe/patient-2.jpg"))
+    sound, yellow = read(pixels), read(pixels * (1, 0.85, 0.6))
+    assert not yellow.coverage.problems
+    assert yellow.outputs.mean() == pytest.approx(sound.outputs.mean(), abs=0.05)
+    inked = pixels * np.where(np.arange(pixels.shape[1])[:, None] < 500, (0.3, 0.5, 0.9), 1)
+    assert "hidden by pen" in read(inked).coverage.problems[0]
+    noise = np.random.default_rng(0).integers(0, 256, pixels.shape) * (1, 0.6, 1)
+    assert read(noise).coverage.unfamiliar
+
+
+def test_the_bundle_measures_features_against_its_prototypes(demo):
+    model = Classifier.load(demo / "eoe-train")
+    net = restore(model.stored_nets()[CLASSIFIER]).eval()
+    patches, _ = lay_out(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
+    with torch.no_grad():
+        features = net.without_classes().eval()(torch.from_numpy(np.stack([*patches.pictures()])))
+    distance = np.median(model.examiner()(patches)[:, 1])
+    assert distance == pytest.approx(
+        image_distance(net.prototypes.numpy(), features.numpy()), abs=1e-4
+    )
+    assert distance < model.card.trained_on.limits[FEATURES][1]
 
 
 def test_int8_is_allowed_only_by_the_bundle(demo, tmp_path, capsys):

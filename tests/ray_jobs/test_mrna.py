@@ -133,6 +133,13 @@ def test_no_gap_is_filled_in_or_called_negative(demo, lanes, tmp_path):
     assert "<b>control" not in (tmp_path / "out/report.html").read_text()
 
 
+def test_the_usual_reference_genes_serve_where_none_are_marked(tmp_path):
+    (tmp_path / "t.csv").write_text(",a,b\nCCL26,50,50\nB2M,900,7\nGapdh,100,400\n")
+    run_job("mrna normalize", tmp_path / "out", data=tmp_path / "t.csv")
+    table = pd.read_csv(tmp_path / "out/normalized.csv", index_col="Name")
+    assert table.loc["CCL26", "a"] == pytest.approx(4 * table.loc["CCL26", "b"])
+
+
 def test_a_lane_named_like_a_formula_stays_text(tmp_path):
     (tmp_path / "t.csv").write_text("Name,=1+1\n@SUM,5\nACTB,9\n")
     run_job("mrna normalize", tmp_path / "out", data=tmp_path / "t.csv", housekeepers="ACTB")

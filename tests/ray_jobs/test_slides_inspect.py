@@ -24,6 +24,15 @@ def test_damage_at_full_size_is_found(tmp_path):
     assert "damaged tile at x=256, y=256" in summary["slides"]["a.tif"]["problems"][0]
 
 
+def test_tissue_under_pen_is_named_before_a_run(tmp_path):
+    pixels = tissue(600, 600)
+    pixels[200:400, 200:400] = pixels[200:400, 200:400] * (0.2, 0.4, 0.8)
+    write_slide(path := tmp_path / "a.tif", pixels, 2)
+    status, summary = run_job("slides inspect", tmp_path / "out", data=path)
+    assert status == 1
+    assert "0.16 mm² of tissue hidden by pen" in summary["slides"]["a.tif"]["problems"][0]
+
+
 def test_every_real_format_reads_or_names_its_cause(real_data, tmp_path):
     _, summary = run_job("slides inspect", tmp_path, data=real_data / "formats")
     found = {

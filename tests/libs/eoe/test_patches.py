@@ -66,7 +66,9 @@ def test_a_patch_needs_over_a_tenth_of_tissue(tmp_path, tissue_px, kept):
 
 @pytest.mark.parametrize(("patch_px", "shown"), [(224, (40, 60)), (448, (20, 30))])
 def test_an_image_smaller_than_a_patch_lies_on_glass(tmp_path, patch_px, shown):
-    (picture,) = lay_out(strategy(patch_px=patch_px), photo(tmp_path, tissue(40, 60)))[0].pictures()
+    scrap = photo(tmp_path, tissue(40, 60))
+    assert not len(lay_out(strategy(patch_px=patch_px), scrap)[0])
+    (picture,) = lay_out(strategy(patch_px=patch_px, min_tissue=0), scrap)[0].pictures()
     assert picture.shape == (224, 224, 3)
     assert (picture[..., 1] < 255).sum() == np.prod(shown)
 

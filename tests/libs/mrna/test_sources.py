@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mucosa.libs.errors import InputError
+from mucosa.libs.mrna.archives import lanes_in_archive
 from mucosa.libs.mrna.rcc import lane_or_cause, parse_rcc
 from mucosa.libs.mrna.sources import read_source
 
@@ -61,6 +62,15 @@ def test_no_lane_is_passed_over(tmp_path, rcc):
     assert list(found) == ["e.RCC.gz", "a.RCC.csv", "b.txt", "inner.ZIP/d.RCC"]
     assert all("CCL26" in each and each == found["e.RCC.gz"] for each in found.values())
     assert counts_in(tmp_path / "a.RCC.csv") == {"a.RCC.csv": found["e.RCC.gz"]}
+
+
+def test_an_archive_named_after_its_lanes_is_an_archive_and_has_a_limit(tmp_path, rcc):
+    with zipfile.ZipFile(path := tmp_path / "run.RCC.zip", "w") as archive:
+        archive.writestr("a.RCC", rcc)
+        archive.writestr("b.RCC", rcc)
+    assert list(counts_in(path)) == ["a.RCC", "b.RCC"]
+    with pytest.raises(InputError, match="must hold 1 to 1 RCC files"):
+        lanes_in_archive(path.name, lambda: path.open("rb"), most=1)
 
 
 def test_a_mirna_assay_is_refused_as_such(rcc):

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.spoilt import SPOILS, count_spoilt
 from mucosa.libs.appearance import USUAL, departures, limits_of
 from mucosa.libs.slides import open_slide
+from mucosa.libs.slides.focus import soft_squares
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from tests.helpers import GLASS, difference, tissue, write_tiff
 
@@ -48,6 +49,13 @@ def test_a_file_that_ends_in_zeros_is_damaged_even_beyond_its_tissue(tmp_path):
     (pixels := on_glass())[540:] = 0
     (damage,) = found_in(tmp_path, pixels).damage
     assert damage.box.y == pytest.approx(540, abs=4)
+
+
+@pytest.mark.parametrize(("blur_px", "soft"), [(0, False), (6, True)])
+def test_focus_is_judged_in_tissue_as_pale_as_submucosa(blur_px, soft):
+    pale = GLASS - (GLASS - tissue(256, 256).astype(np.float32)) * 0.15
+    pixels = np.rint(cv2.GaussianBlur(pale, (0, 0), blur_px) if blur_px else pale).astype(np.uint8)
+    assert (soft_squares(pixels, np.full((4, 4), 15)) == soft).all()
 
 
 def test_limits_admit_every_training_slide_and_keep_an_earlier_models():
