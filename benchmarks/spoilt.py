@@ -17,6 +17,7 @@ from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
+from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.specimen import SpecimenResult, judge_slides
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides import Box, SlideFile, open_slide
@@ -34,6 +35,8 @@ PENS = {
     "red": (0.9, 0.25, 0.3),
     "purple": (0.5, 0.25, 0.65),
 }
+# The field is too small to be adequate, which would make every spoilt one pass.
+ANY_DEPTH = SearchSettings(min_submucosa_mm2=0)
 Field = Callable[[Path, np.random.Generator], tuple[Rgb, Array]]
 Spoil = Callable[[Array, Array, np.random.Generator], Array]
 
@@ -111,9 +114,7 @@ SPOILS: dict[str, Spoil] = {
     "faded and blurred": lambda p, _, rng: _faded(_blurred(p, 4), rng.uniform(0.12, 0.5)),
     "blurred": lambda p, _, rng: _blurred(p, rng.uniform(0.7, 2.5)),
     "zeros from the focus on": _cut_off,
-    "dark surround": lambda p, apart, rng: np.where(
-        apart.max() - apart < 330, p, rng.uniform(0, 40)
-    ),
+    "dark surround": lambda p, apart, rng: np.where(apart > 100, p, rng.uniform(0, 40)),
     "20× entered as 40×": lambda p, *_: np.tile(cv2.resize(p, None, None, 0.5, 0.5, 3), (2, 2, 1)),
     "40× entered as 20×": _doubled,
     "immunostain": lambda p, _, rng: restained(p, HAEMATOXYLIN, rng.uniform(0, 0.6) * DAB),
@@ -139,7 +140,7 @@ def count_spoilt(data: Path, folder: Path, spoil: Spoil | None, seed: int) -> Co
 
 def search_spoilt(data: Path, folder: Path, spoil: Spoil | None, seed: int) -> SpecimenResult:
     file, model = _write_spoilt(ganglion_field, data, folder, spoil, seed), load_model()
-    return judge_slides("spoilt", {"spoilt": search_slide(file, model)}, model)
+    return judge_slides("spoilt", {"spoilt": search_slide(file, model)}, model, ANY_DEPTH)
 
 
 def main(bench: Bench) -> None:

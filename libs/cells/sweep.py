@@ -100,10 +100,10 @@ class Sweep:
         peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
         return peaks[distinct(peaks[:, :2], apart_um)]
 
-    def gaps(self, wanted: Raster) -> tuple[Mask, Coverage]:
-        """Marks what is unreadable anywhere, or hidden or blurred where it is `wanted`."""
+    def gaps(self, wanted: Raster, covered: Mask) -> tuple[Mask, Coverage]:
+        """Marks what is unreadable anywhere, or `covered` or blurred where it is `wanted`."""
         unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
-        hidden = self.tissue.hidden & ~unreadable
+        hidden = covered & ~unreadable
         # What hides tissue may lie just beyond the part of it that shows.
         hidden &= dilate(wanted.values, HIDDEN_REACH_UM / wanted.mpp)
         blurred = self._mask(self._blurred) & wanted.values & ~unreadable & ~hidden

@@ -8,7 +8,7 @@ import pandas as pd
 from mucosa.libs.arrays import Mask, Points
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.record import load_record, save_record
-from mucosa.libs.cells.sweep import Sweep
+from mucosa.libs.cells.sweep import HIDDEN_REACH_UM, Sweep
 from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER, STROMA
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.files import Location
@@ -16,7 +16,7 @@ from mucosa.libs.logits import sigmoid
 from mucosa.libs.parallel import Spread, on_threads
 from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.raster import Raster, opened
+from mucosa.libs.slides.raster import Raster, dilate, opened, patches_at
 from mucosa.libs.slides.tissue import MASK_MPP
 from mucosa.libs.status import Coverage
 
@@ -92,8 +92,10 @@ def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Det
     layers = sweep.layers()
     grid = layers.tissue
     peaks = sweep.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
+    # No eosinophil shows against red, and the layer under it may be epithelium if any borders it.
+    red = patches_at(sweep.tissue.red, dilate(layers.mask(EPITHELIUM), HIDDEN_REACH_UM / grid.mpp))
     # Blurred tissue has no layer that can be trusted, so all of it counts.
-    unsearched, coverage = sweep.gaps(grid)
+    unsearched, coverage = sweep.gaps(grid, sweep.tissue.hidden | red)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
     layer_sure = layers.convincing(EPITHELIUM, LEAST_SURE_SHARE)

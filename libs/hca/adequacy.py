@@ -8,7 +8,7 @@ import numpy as np
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.hca.anatomy import MUCOSA, SQUAMOUS, SUBMUCOSA
-from mucosa.libs.slides.raster import Raster, dilate, opened, without_specks
+from mucosa.libs.slides.raster import Raster, dilate, opened, patches_at, without_specks
 from mucosa.libs.slides.sections import SMALLEST_SECTION_MM2
 
 # Anything thinner is the rim of the tissue, a gap between villi or an error of the map.
@@ -54,7 +54,7 @@ def measure_adequacy(layers: Layers, sections: Raster, searched: Mask) -> Adequa
     unsure = solid(layers.mask(SQUAMOUS), SMALLEST_UNSURE_SQUAMOUS_MM2)
     squamous_mm2 = mm2_by_section(
         solid(layers.convincing(SQUAMOUS), SMALLEST_SQUAMOUS_MM2)
-        | _patches_at(unsure, dilate(numbers == 0, 2))
+        | patches_at(unsure, dilate(numbers == 0, 2))
     )
     is_low = squamous_mm2 >= LEAST_SQUAMOUS_SHARE * (squamous_mm2 + mucosa_mm2)
     is_section = mm2_by_section(numbers > 0) >= SMALLEST_SECTION_MM2
@@ -67,10 +67,4 @@ def _under(mucosa: Mask, submucosa: Mask, sections: Raster) -> Mask:
     """Keeps each connected stretch of submucosa that borders on mucosa of its own section."""
     reach = np.ones((1 + 2 * round(WIDEST_GAP_UM / sections.mpp),) * 2, np.uint8)
     nearby_section = cv2.dilate((sections.values * mucosa).astype(np.float32), reach)
-    return _patches_at(submucosa, nearby_section == sections.values)
-
-
-def _patches_at(mask: Mask, place: Mask) -> Mask:
-    """Keeps the connected patches of a mask that reach the place."""
-    patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1]
-    return np.isin(patches, np.unique(patches[mask & place]))
+    return patches_at(submucosa, nearby_section == sections.values)

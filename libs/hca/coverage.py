@@ -19,7 +19,7 @@ def survey(
     sweep: Sweep, layers: Layers, searchable: Raster, candidates: pd.DataFrame, likely: float
 ) -> Survey:
     grid, tissue = searchable, sweep.tissue
-    unsearched, coverage = sweep.gaps(searchable)
+    unsearched, coverage = sweep.gaps(searchable, tissue.hidden)
     searched = grid.values & ~unsearched
     adequacy = measure_adequacy(layers, tissue.sections, searched)
     slide_px = math.prod(tissue.slide_size)

@@ -11,7 +11,7 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
 
-# The reference genes of the vendor's panels that serve where a table marks none. B2M is left out,
+# The usual reference genes, which serve where a table marks no housekeepers. B2M is left out,
 # since inflammation raises it.
 USUAL_HOUSEKEEPERS = {
     *("ABCF1", "ACTB", "ALAS1", "CLTC", "EEF1G", "G6PD", "GAPDH", "GUSB", "HPRT1", "OAZ1", "PGK1"),

@@ -1,5 +1,7 @@
 """Finds tissue that is hidden by pen, a fold, a bubble or a black part of the picture."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -23,12 +25,22 @@ THINNEST_UM = 64
 LEAST_RIM, LEAST_GREY_SHARE = 0.6, 0.66
 LARGEST_BUBBLE_MM2 = 10
 SMALLEST_HIDDEN_MM2 = 0.05
+# Red pen and blood are this dense in blue, and have at most this share of green's density in red.
+LEAST_RED_PATCH, MOST_RED_SHARE = 0.55, 0.5
 
 
-def hidden_tissue(overview: Rgb, tissue: Raster) -> Mask:
-    """`tissue` is a mask, and `overview` shows the slide with two pixels for each of its."""
+class Artefacts(NamedTuple):
+    """Masks of what lies over the tissue."""
+
+    hidden: Mask
+    # Light red pen, or blood, which has the same colour. Nuclei show through it, but granules not.
+    red: Mask
+
+
+def find_artefacts(overview: Rgb, tissue: Raster) -> Artefacts:
+    """Finds what lies over a tissue mask. The overview has two pixels for each of the mask's."""
     if not tissue.values.any():
-        return tissue.values
+        return Artefacts(tissue.values, tissue.values)
     picture = cv2.resize(overview, tissue.box[2:], interpolation=cv2.INTER_AREA)
     red, green, blue = cv2.split(cv2.LUT(picture, (DENSITY.clip(0) / UNIT).astype(np.uint8)))
     excess = cv2.max(
@@ -44,7 +56,10 @@ def hidden_tissue(overview: Rgb, tissue: Raster) -> Mask:
     hidden |= opened(_enclosed(closed(rims, 1), tissue), radius_px) & dilate(
         tissue.values, radius_px
     )
-    return without_specks(hidden, SMALLEST_HIDDEN_MM2 / tissue.pixel_mm2)
+    least_blue = max(LEAST_RED_PATCH / UNIT, FOLD_RATIO * np.quantile(blue[tissue.values], 0.7))
+    reddened = opened((blue > least_blue) & (red < MOST_RED_SHARE * green), radius_px)
+    smallest_px = SMALLEST_HIDDEN_MM2 / tissue.pixel_mm2
+    return Artefacts(without_specks(hidden, smallest_px), without_specks(reddened, smallest_px))
 
 
 def _dark_grey(overview: Rgb) -> Mask:

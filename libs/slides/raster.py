@@ -125,3 +125,9 @@ def without_specks(mask: Mask, smallest_px: float) -> Mask:
     kept = mask.copy()
     kept[mask] = large[labels[mask].astype(int)]
     return kept
+
+
+def patches_at(mask: Mask, place: Mask) -> Mask:
+    """Keeps the connected patches of a mask that reach the place."""
+    patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1]
+    return np.isin(patches, np.unique(patches[mask & place]))

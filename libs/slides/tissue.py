@@ -10,7 +10,7 @@ from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.errors import InputError
 from mucosa.libs.slides.appearance import measure_appearance
-from mucosa.libs.slides.artefacts import hidden_tissue
+from mucosa.libs.slides.artefacts import find_artefacts
 from mucosa.libs.slides.colour import Gains, balanced, white_balance
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.raster import Raster, closed, dilate, disc, without_specks
@@ -26,7 +26,7 @@ LAMP_PX = 250_000
 # Serves to find the tissue of a picture without a pixel size. No figure of a result rests on it.
 NOMINAL_MPP = 0.5
 HIDDEN = (
-    "{:.2f} mm² of tissue hidden by pen, a fold, a bubble or a dark edge, from x={}, y={}; "
+    "{:.2f} mm² of tissue hidden by pen, blood, a fold, a bubble or a dark edge, from x={}, y={}; "
     "look there, or scan a clean section"
 )
 
@@ -56,6 +56,8 @@ class Tissue:
     slide_size: tuple[int, int]
     # Where something lies over the tissue, on the same grid.
     hidden: Mask
+    # Where it is red with blood or pen.
+    red: Mask
     # The slide with its white balance, as the maps were made from it.
     file: SlideFile
 
@@ -101,13 +103,15 @@ def find_tissue(slide: Slide) -> Tissue:
     green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
     shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
     grid = Raster(sections, MASK_MPP)
+    artefacts = find_artefacts(overview, grid.like(mask))
     return Tissue(
         sections=grid,
         shade=grid.like(shade),
         preview=preview,
         damage=damage,
         slide_size=(slide.width, slide.height),
-        hidden=hidden_tissue(overview, grid.like(mask)),
+        hidden=artefacts.hidden,
+        red=artefacts.red,
         # A file that was balanced before, as a labelled slide's is, keeps those gains too.
         file=replace(slide.file, gains=tuple(np.multiply(slide.file.gains, gains).tolist())),
     )

@@ -38,6 +38,6 @@ def test_other_tissue_of_the_same_shape_is_not_aligned(tmp_path):
 def test_a_piece_as_pale_as_glass_is_not_aligned():
     piece = Raster(np.ones((50, 50), np.int32), 16)
     found = Tissue(
-        piece, piece.like(np.zeros((50, 50), np.uint8)), None, [], (800, 800), None, None
+        piece, piece.like(np.zeros((50, 50), np.uint8)), None, [], (800, 800), None, None, None
     )
     assert sections_of(found, [1]) == []

@@ -76,6 +76,6 @@ def test_the_unspoilt_field_is_positive(real_data, tmp_path):
     assert (count.status, count.call) == ("ok", "at or above threshold")
 
 
-@pytest.mark.parametrize("name", SPOILS)
-def test_a_spoilt_positive_is_never_negative(real_data, tmp_path, name):
-    assert count_spoilt(real_data, tmp_path, SPOILS[name], seed=1).call != "below threshold"
+@pytest.mark.parametrize(("name", "seed"), [*((name, 1) for name in SPOILS), ("red pen", 0)])
+def test_a_spoilt_positive_is_never_negative(real_data, tmp_path, name, seed):
+    assert count_spoilt(real_data, tmp_path, SPOILS[name], seed).call != "below threshold"
