@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from mucosa.libs.appearance import USUAL, Appearance, Limits, limits_of
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, digest, locate, write_whole
+from mucosa.libs.files import Location, content_digest, digest, locate, write_whole
 from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
 
 FORMAT_VERSION = 2
@@ -104,8 +104,7 @@ class Bundle(Generic[Card, Spec]):
     @property
     def identity(self) -> str:
         """Covers everything that decides a score."""
-        limits = filter(None, [self.card.trained_on.appearance])
-        return digest(self.weights_digest, self.specs, *limits)
+        return content_digest(self.weights_digest, self.specs, self.card.trained_on.appearance)
 
     @property
     def cautions(self) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import pydantic_core
 from upath import UPath
 
 from mucosa.libs.errors import InputError
@@ -63,6 +64,11 @@ def digest(*parts: object) -> str:
             hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest()
         )
     return hashed.hexdigest()[:20]
+
+
+def content_digest(*values: object) -> str:
+    """Returns a short key for the JSON form of some values, which no class's name is part of."""
+    return digest(pydantic_core.to_json(values))
 
 
 def fingerprint(path: Location) -> str:

@@ -16,7 +16,7 @@ from mucosa.libs.eoe.reading import read_image
 from mucosa.libs.eoe.settings import Shortcut, Strategy, Vote
 from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import digest
+from mucosa.libs.files import content_digest, digest
 from mucosa.libs.logits import sigmoid
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
@@ -47,7 +47,7 @@ class Classifier(Bundle[Card, PictureSpec]):
 
     @property
     def identity(self) -> str:
-        return digest(super().identity, self.card.strategy, self.card.classes)
+        return content_digest(super().identity, self.card.strategy, self.card.classes)
 
     @property
     def cautions(self) -> list[str]:

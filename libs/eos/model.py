@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from mucosa.libs.bundle import STARTER, BaseCard, Bundle
 from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import digest
+from mucosa.libs.files import content_digest
 from mucosa.libs.metrics import Proportion
 from mucosa.libs.nets.spec import NetSpec
 
@@ -44,7 +44,7 @@ class EosModel(Bundle[Card, NetSpec]):
 
     @property
     def identity(self) -> str:
-        return digest(super().identity, self.card.thresholds)
+        return content_digest(super().identity, self.card.thresholds)
 
     @property
     def cautions(self) -> list[str]:

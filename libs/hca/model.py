@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mucosa.libs.bundle import STARTER, Bundle
 from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import Location, digest, file_name_for, locate
+from mucosa.libs.files import Location, content_digest, file_name_for, locate
 from mucosa.libs.hca.anatomy import IMMATURE, OTHER, SQUAMOUS
 from mucosa.libs.hca.card import Card
 from mucosa.libs.nets.spec import NetSpec
@@ -18,7 +18,7 @@ class Model(Bundle[Card, NetSpec]):
 
     @property
     def identity(self) -> str:
-        return digest(super().identity, self.card.thresholds, self.card.context)
+        return content_digest(super().identity, self.card.thresholds, self.card.context)
 
     @property
     def cautions(self) -> list[str]:

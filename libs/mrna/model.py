@@ -11,7 +11,7 @@ from pydantic import Field
 from mucosa.libs.arrays import Array
 from mucosa.libs.bundle import BaseCard, read_card, write_bundle
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, digest, locate, write_whole
+from mucosa.libs.files import Location, content_digest, digest, locate, write_whole
 from mucosa.libs.metrics import TwoClassFigures
 from mucosa.libs.mrna.cohort import Layout
 from mucosa.libs.mrna.deciders import Forest, Linear
@@ -45,7 +45,8 @@ class ScoreModel:
     @property
     def about(self) -> dict[str, str]:
         card = self.card
-        identity = digest(self._arrays(), card.layout, card.reference, card.scorers, card.recipe.qc)
+        arrays = digest(self._arrays())
+        identity = content_digest(arrays, card.layout, card.reference, card.scorers, card.recipe.qc)
         return {"identity": identity, "notice": card.trained_on.notice(card.trained_on.notes)}
 
     def save(self, folder: Location) -> None:

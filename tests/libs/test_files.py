@@ -1,7 +1,8 @@
 import pytest
+from pydantic import create_model
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import beside, locate
+from mucosa.libs.files import beside, content_digest, locate
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,11 @@ def test_a_url_with_a_secret_is_refused_without_repeating_it(url):
     with pytest.raises(InputError) as refusal:
         locate(url)
     assert "hush" not in str(refusal.value)
+
+
+def test_a_content_digest_follows_values_and_not_the_names_of_classes():
+    old, new = (create_model(name, likely=(float, 0.5)) for name in ("Old", "New"))
+    assert content_digest(old()) == content_digest(new()) != content_digest(new(likely=0.6))
 
 
 def test_paths_beside_a_remote_manifest():
