@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from mucosa.libs.nets.run import OnnxNet
-from mucosa.libs.parallel import on_threads
+from mucosa.libs.nets.runtime import OnnxNet
+from mucosa.libs.parallel import thread_map
 from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
 
 
@@ -48,7 +48,7 @@ class Ceiling:
 
         def replay(calls: list[Callable[[], object]]) -> float:
             shares = [calls[first::16] for first in range(16)]
-            return seconds(lambda: on_threads(lambda own: [each() is None for each in own], shares))
+            return seconds(lambda: thread_map(lambda own: [each() is None for each in own], shares))
 
         return replay(list(self._tiles.values())), replay(self._passes)
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.bench import Bench
-from mucosa.libs.metrics import TwoClassFigures
+from mucosa.libs.metrics import BinaryMetrics
 
 
 def main(bench: Bench) -> None:
@@ -18,6 +18,6 @@ def main(bench: Bench) -> None:
     runs = study.summary["strategies"] | {"random labels": study.summary["random_labels"]}
     methods = {name: each["by_image"] for name, each in runs.items()} | study.summary["baselines"]
     for name, figures in methods.items():
-        each = TwoClassFigures(**figures)
+        each = BinaryMetrics(**figures)
         print(f"{name}: TPR {each.tpr}, TNR {each.tnr}, accuracy {each.accuracy}, AUC {each.auc}")
     print(study)

@@ -23,7 +23,7 @@ from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.evaluation import Pair, evaluate
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import MATCH_UM, Counting
-from mucosa.libs.manifest import Entry, read_entries
+from mucosa.libs.manifest import ManifestRow, read_entries
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
@@ -68,7 +68,7 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
     return EosModel.load(out)
 
 
-def slides_of(data: Path) -> dict[str, Entry]:
+def slides_of(data: Path) -> dict[str, ManifestRow]:
     manifests = (read_entries(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel"))
     return {
         each.patient: each
@@ -78,7 +78,7 @@ def slides_of(data: Path) -> dict[str, Entry]:
     }
 
 
-def in_the_stain_of(entry: Entry, other: Entry, way: str, folder: Path) -> SlideFile:
+def in_the_stain_of(entry: ManifestRow, other: ManifestRow, way: str, folder: Path) -> SlideFile:
     slide = entry.file(None).open()
     if not (path := folder / f"{entry.patient}-{way}.tif").exists():
         stains = [stain_of(Path(str(each.path)), each.mpp) for each in (entry, other)]
@@ -87,7 +87,7 @@ def in_the_stain_of(entry: Entry, other: Entry, way: str, folder: Path) -> Slide
     return SlideFile(path)
 
 
-def tested(entry: Entry, file: SlideFile, part: BaseGeometry, model: EosModel) -> Pair:
+def tested(entry: ManifestRow, file: SlideFile, part: BaseGeometry, model: EosModel) -> Pair:
     labels, found = read_labels(entry, None, ESOPHAGUS, {}), detect(file, model)
     part_um = shapely.transform(part, lambda xy: xy * labels.file.open().mpp)
     return labels.within(part_um), replace(

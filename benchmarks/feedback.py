@@ -13,13 +13,13 @@ from benchmarks.unseen import PATIENT, model_without_the_patient
 from mucosa.conf.server import ServerSettings
 from mucosa.libs.cells.labels import LabelledSlide, distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
-from mucosa.libs.hca.card import Figures
+from mucosa.libs.hca.card import SearchMetrics
 from mucosa.libs.manifest import read_entries
 from mucosa.serve.api.routes import make_api
-from mucosa.serve.site import ADMIN_TOKEN, Site
+from mucosa.serve.context import ADMIN_TOKEN, ServerContext
 
 
-def review(site: Site, labels: LabelledSlide, mpp: float) -> None:
+def review(site: ServerContext, labels: LabelledSlide, mpp: float) -> None:
     """Rejects the false ones of the 36 candidates shown, and marks every labelled cell."""
     client = TestClient(make_api(site, {}))
     client.headers["authorization"] = f"Bearer {(site.folder / ADMIN_TOKEN).read_text().strip()}"
@@ -60,7 +60,9 @@ def main(bench: Bench) -> None:
         table[rows].to_csv(work / f"{name}.csv", index=False)
 
     bench.job("hca search", data=work / "reviewed.csv", model=before, out=work / "search")
-    site = Site.prepare(ServerSettings(out=str(work / "server"), runs=(str(work / "search"),)))
+    site = ServerContext.prepare(
+        ServerSettings(out=str(work / "server"), runs=(str(work / "search"),))
+    )
     (entry,) = read_entries(str(work / "reviewed.csv"))
     review(site, read_labels(entry, None, BOWEL, {}), entry.file(None).open().mpp)
     bench.job("review export", data=site.folder, also=work / "others.csv", out=work / "marks")
@@ -71,7 +73,7 @@ def main(bench: Bench) -> None:
     keys = {"model": work / "after", "before": before, "levels_off": False, "out": work / "test"}
     result = bench.job("hca evaluate", data=work / "rest.csv", **keys).summary["assessment"]
     for name, (figures,) in {"Before": result["variants"], "After": result["overall"]}.items():
-        each = Figures(**figures)
+        each = SearchMetrics(**figures)
         print(
             f"{name}: sensitivity {each.sensitivity}, specificity {each.specificity}, at 2 false "
             f"alarms per mm² {each.sensitivity_at_2_per_mm2}, AP {each.average_precision}"

@@ -6,20 +6,20 @@ from pathlib import Path
 from benchmarks.bench import Bench
 from benchmarks.ceiling import beside_its_ceiling
 from benchmarks.tiled_slide import STORAGES
-from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.patches import tile_grid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.eoe.tiles import READ_SIDE_PX
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.parallel import on_threads
+from mucosa.libs.parallel import thread_map
 from mucosa.libs.slides import open_slide
 
 ABUTTING = Strategy(name="abutting", input_px=224, patch_px=224, stride=1)
 
 
 def read_tiles(slide: Path) -> int:
-    patches, _ = lay_out(ABUTTING, open_slide(slide).file)
-    return sum(on_threads(lambda part: len(list(part.pictures())), patches.parts(READ_SIDE_PX)))
+    patches, _ = tile_grid(ABUTTING, open_slide(slide).file)
+    return sum(thread_map(lambda part: len(list(part.pictures())), patches.parts(READ_SIDE_PX)))
 
 
 def main(bench: Bench) -> None:

@@ -8,11 +8,11 @@ from benchmarks.bench import Bench, corpus_manifest
 from benchmarks.stains import RECOLOURINGS, stain_of
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.hca.anatomy import BOWEL
-from mucosa.libs.hca.card import Figures
+from mucosa.libs.hca.card import SearchMetrics
 from mucosa.libs.hca.cascade import search_slide
-from mucosa.libs.hca.evaluation import specimen_ranks
+from mucosa.libs.hca.evaluation.matches import match_candidates
+from mucosa.libs.hca.evaluation.metrics import specimen_ranks
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.hca.verdicts import check
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
@@ -21,7 +21,7 @@ from mucosa.libs.slides.write import write_slide
 def main(bench: Bench) -> None:
     manifest = corpus_manifest()
     result = bench.job("hca evaluate", data=manifest).summary["assessment"]
-    for each in (Figures(**figures) for figures in result["overall"] + result["variants"]):
+    for each in (SearchMetrics(**figures) for figures in result["overall"] + result["variants"]):
         print(each.group, *(f"{name} {value};" for name, value in each if name != "group"))
     print(*result["specimens"]["slides"], sep="\n")
     for each in bench.job("hca search", data=manifest).summary["specimens"]:
@@ -47,5 +47,5 @@ def in_other_stains(data: Path) -> None:
                 shown = RECOLOURINGS[way](pixels, stains[entry.patient], stains[name])
                 write_slide(path := Path(folder, "slide.tif"), shown, 0.5)
                 findings = search_slide(SlideFile(path), load_model())
-            (found,) = specimen_ranks([check(slide, findings)])
+            (found,) = specimen_ranks([match_candidates(slide, findings)])
             print(f"In the stain of {name}, by {way}:", found, *findings.survey.problems)

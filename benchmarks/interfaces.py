@@ -13,7 +13,7 @@ from benchmarks.predict import resnet50
 from benchmarks.servers import Server, wait_for
 from benchmarks.serving import fresh_server
 from mucosa.libs.eoe.model import Classifier
-from mucosa.libs.eoe.reading import read_image
+from mucosa.libs.eoe.scoring import score_image
 from mucosa.libs.eos.counting import count_slide
 from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.model import EosModel
@@ -27,16 +27,20 @@ from mucosa.libs.slides import open_slide
 
 
 def main(bench: Bench) -> None:
-    classifier, scorer = resnet50(bench), bench.work / "cjd"
+    classifier, mrna_model = resnet50(bench), bench.work / "cjd"
     lanes = bench.data / "nanostring/cjd/manifest.csv"
-    bench.job("mrna train", data=lanes, out=scorer, positive="CJD", repeats=0)
-    hca, eos, examiner = load_model(), EosModel.load(), Classifier.load(classifier).examiner()
+    bench.job("mrna train", data=lanes, out=mrna_model, positive="CJD", repeats=0)
+    hca, eos, scorer = load_model(), EosModel.load(), Classifier.load(classifier).scorer()
     calls: dict[str, Callable[[Path], object]] = {
         "hca search": lambda slide: search_slide(open_slide(slide).file, hca),
         "eos count": lambda slide: count_slide("", detect(open_slide(slide).file, eos), Counting()),
-        "eoe predict": lambda slide: read_image(open_slide(slide).file, examiner),
+        "eoe predict": lambda slide: score_image(open_slide(slide).file, scorer),
     }
-    keys = {"eoe.model": classifier, "mrna.model": scorer, "roots": f"[{bench.data},{bench.work}]"}
+    keys = {
+        "eoe.model": classifier,
+        "mrna.model": mrna_model,
+        "roots": f"[{bench.data},{bench.work}]",
+    }
     for command, call in calls.items():
         task = command.split()[0]
         # This classifier knows no scale, and would cut four times the patches at 40×.

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.bench import Bench
-from mucosa.libs.eos.model import Figures
+from mucosa.libs.eos.model import DetectionMetrics
 
 AS_ONE_CLASS = "{Lymphocyte: Eosinophil, Stromal: Eosinophil, Tumor: Eosinophil}"
 
@@ -18,7 +18,7 @@ def main(bench: Bench) -> None:
     keys, model = {"data": manifest, "classes": AS_ONE_CLASS}, bench.work / "nuclei"
     bench.job("eos train", out=model, cell_radius_um=4, **keys)
     result = bench.job("eos evaluate", model=model, match_um=3, **keys).summary["evaluation"]
-    cells = Figures(**result["overall"])
+    cells = DetectionMetrics(**result["overall"])
     print(
         f"{len(tested)} patients: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}"
     )

@@ -10,12 +10,12 @@ import torch
 
 from benchmarks.bench import Bench
 from benchmarks.ceiling import seconds
-from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier, NetExaminer
-from mucosa.libs.eoe.patches import lay_out
-from mucosa.libs.eoe.reading import read_image
-from mucosa.libs.eoe.settings import Shortcut
-from mucosa.libs.nets.run_torch import restore
-from mucosa.libs.parallel import on_threads
+from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier, NetScorer
+from mucosa.libs.eoe.patches import tile_grid
+from mucosa.libs.eoe.scoring import score_image
+from mucosa.libs.eoe.settings import Speedup
+from mucosa.libs.nets.pytorch.runtime import restore
+from mucosa.libs.parallel import thread_map
 from mucosa.libs.slides import open_slide
 
 PEERS = "wsinfer", "tiatoolbox"
@@ -32,17 +32,17 @@ def resnet50(bench: Bench, stride: float = 1) -> Path:
 
 def main(bench: Bench) -> None:
     slide, model = bench.data / "bowel/ileum.tif", Classifier.load(resnet50(bench))
-    patches = lay_out(model.card.strategy, open_slide(slide).file)[0]
+    patches = tile_grid(model.card.strategy, open_slide(slide).file)[0]
     some = replace(patches, corners=patches.corners[:: len(patches) // 48])
     with torch.no_grad():
         net = restore(model.stored_nets()[CLASSIFIER]).eval()
         eager = net(torch.from_numpy(np.stack(list(some.pictures())))).softmax(1)[:, 1].numpy()
-    gap = np.abs(model.examiner()(some)[:, 0] - eager).max()
+    gap = np.abs(model.scorer()(some)[:, 0] - eager).max()
     print(f"Probabilities differ from eager torch's by {gap:.1e} at most")
     pixels = np.stack(list(patches.pictures())[::4])
     peers = {name: peer for name in PEERS if (peer := bench.peer(name, slide))}
     for precision, name in {"full": CLASSIFIER, "int8": INT8}.items():
-        ceiling = len(pixels) / seconds(partial(on_threads, model.net(name), pixels[:, None]))
+        ceiling = len(pixels) / seconds(partial(thread_map, model.net(name), pixels[:, None]))
         timed = bench.job("eoe predict", data=slide, model=model.source, precision=precision)
         rate = timed.summary["predictions"][0]["patches"] / timed.work_s
         beside = "".join(
@@ -59,9 +59,9 @@ def overlapping(model: Classifier, slide: Path) -> None:
     """Each shortcut, allowed or not, against patches that each go through the whole net."""
     exact = None
     for precision, share in itertools.product(("full", "int8"), (False, True)):
-        examiner = NetExaminer.by(model, Shortcut(precision=precision, share=share))
-        outputs = read_image(open_slide(slide).file, examiner).outputs
-        rate = len(outputs) / seconds(partial(read_image, open_slide(slide).file, examiner))
+        scorer = NetScorer.by(model, Speedup(precision=precision, share=share))
+        outputs = score_image(open_slide(slide).file, scorer).outputs
+        rate = len(outputs) / seconds(partial(score_image, open_slide(slide).file, scorer))
         exact = outputs if exact is None else exact
         print(
             f"Overlapping, precision={precision} share={share}: {rate:.0f} patches/s; "

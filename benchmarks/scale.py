@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.tiled_slide import write_case
-from mucosa.libs.files import link_or_copy
+from mucosa.libs.io.files import link_or_copy
 from mucosa.libs.slides import Box, open_slide
 from mucosa.libs.slides.write import write_slide
 

@@ -9,8 +9,8 @@ import numpy as np
 import simplejpeg
 
 from benchmarks.bench import Bench, corpus_manifest
-from mucosa.libs.appearance import departures
 from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.domain_shift import departures
 from mucosa.libs.eos.counting import Count, count_slide
 from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.model import EosModel

@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.files import replacing
+from mucosa.libs.io.files import atomic_path
 from mucosa.libs.slides import Box, open_slide
 
 PANEL_UM = 3072
@@ -69,7 +69,7 @@ class Storage:
         }
 
     def write(self, path: Path, grid_at: Callable[[int], Array]) -> None:
-        with replacing(path) as scratch, tifffile.TiffWriter(scratch, bigtiff=True) as tiff:
+        with atomic_path(path) as scratch, tifffile.TiffWriter(scratch, bigtiff=True) as tiff:
             for shrink in self.shrinks:
                 grid = grid_at(shrink)
                 tiff.write(

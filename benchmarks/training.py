@@ -18,7 +18,7 @@ from torchvision import transforms
 
 from benchmarks.bench import Bench
 from benchmarks.ceiling import seconds
-from mucosa.libs.nets.practice import mixed_precision
+from mucosa.libs.nets.pytorch.loop import mixed_precision
 from mucosa.libs.parallel import usable_cores
 
 BATCH_SIZE = 32

@@ -117,7 +117,7 @@ class EoeTrain(eoe.Recipe, SlideJob, frozen=True):
     int8: bool = Field(True, description="add an 8-bit net, if it makes the same held-out calls")
 
 
-class EoePredict(eoe.Shortcut, eoe.Vote, SlideJob, frozen=True):
+class EoePredict(eoe.Speedup, eoe.Vote, SlideJob, frozen=True):
     """Classifies images, and draws a heat map over each."""
 
     example = "data=photographs model=models/eoe out=runs/calls"

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mucosa.libs.appearance import USUAL, Appearance, Limits, limits_of
+from mucosa.libs.domain_shift import USUAL, Appearance, Limits, limits_of
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, content_digest, digest, locate, write_whole
-from mucosa.libs.nets.spec import Net, NetSpec, PictureSpec, Spec, StoredNet, TransformerSpec
+from mucosa.libs.io.files import Location, content_digest, digest, to_path, write_atomic
+from mucosa.libs.nets.spec import ClassifierSpec, DenseSpec, Net, Spec, StoredNet, TransformerSpec
 
 FORMAT_VERSION = 2
 STARTER, INT8_SUFFIX = "starter", "-int8"
@@ -68,7 +68,7 @@ Document = TypeVar("Document", bound=BaseModel)
 
 
 class _Listed(BaseModel):
-    spec: TransformerSpec | NetSpec | PictureSpec
+    spec: TransformerSpec | DenseSpec | ClassifierSpec
     checksum: str
 
 
@@ -127,7 +127,7 @@ class Bundle(Generic[Card, Spec]):
             net = _running(self._folder(self.source), self.weights_digest, name, part, self.device)
         return _wrappers[0](net) if _wrappers else net
 
-    def quickest(self, name: str) -> Net[Spec]:
+    def fastest_net(self, name: str) -> Net[Spec]:
         """On a CPU, the net's 8-bit copy, if the training kept one."""
         has_copy = self.device == "cpu" and name + INT8_SUFFIX in self.specs
         return self.net(name + INT8_SUFFIX * has_copy)
@@ -139,14 +139,14 @@ class Bundle(Generic[Card, Spec]):
     def _folder(cls, source: str) -> Location:
         # Looked up each time: a worker may have Mucosa in another place than its driver.
         if source != STARTER:
-            return locate(source)
+            return to_path(source)
         if cls.starter is None:
             raise InputError("this command has no starter model; train one, and give its folder")
         return cls.starter
 
 
 def full_source(source: str | Location) -> str:
-    return STARTER if source == STARTER else str(locate(source))
+    return STARTER if source == STARTER else str(to_path(source))
 
 
 def wrap_every_net(wrapper: Callable[[Net[Any]], Net[Any]]) -> None:
@@ -161,8 +161,8 @@ def net_files(*names: str) -> list[str]:
 
 def write_bundle(folder: Location, card: BaseModel, nets: Mapping[str, StoredNet[Any]]) -> None:
     for name, net in nets.items():
-        write_whole(folder / f"{name}.safetensors", net.weights)
-        write_whole(folder / f"{name}.onnx", net.graph)
+        write_atomic(folder / f"{name}.safetensors", net.weights)
+        write_atomic(folder / f"{name}.onnx", net.graph)
     listed = {
         name: _Listed(spec=net.spec, checksum=digest(net.weights, net.graph))
         for name, net in nets.items()
@@ -173,7 +173,7 @@ def write_bundle(folder: Location, card: BaseModel, nets: Mapping[str, StoredNet
         **_Header(nets=listed).model_dump(mode="json"),
     }
     # Last, so that a folder with a model.json is a whole bundle.
-    write_whole(folder / "model.json", json.dumps(document, indent=2) + "\n")
+    write_atomic(folder / "model.json", json.dumps(document, indent=2) + "\n")
 
 
 def read_card(folder: Location, kind: type[Document]) -> Document:
@@ -217,7 +217,7 @@ def _digest(nets: Mapping[str, StoredNet[Any]]) -> str:
 def _running(
     folder: Location, weights_digest: str, name: str, part: Part | None, device: str
 ) -> Net[Any]:
-    from mucosa.libs.nets.run import load_net  # a model without nets has no use for a runtime
+    from mucosa.libs.nets.runtime import load_net  # a model without nets has no use for a runtime
 
     nets = read_nets(folder)
     if _digest(nets) != weights_digest:

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mucosa.libs import stains, tables
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, beside, locate
-from mucosa.libs.labels import first_spellings, require_one_spelling
+from mucosa.libs.io import stains, tables
+from mucosa.libs.io.files import Location, resolve_relative, to_path
+from mucosa.libs.io.labels import TRAIN, first_spellings, require_one_spelling, splits_by_patient
 from mucosa.libs.slides.discovery import slides_in
 from mucosa.libs.slides.formats import SUFFIXES, slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
-from mucosa.libs.splits import TRAIN, splits_by_patient
 
 GROUPINGS = ("patient", "case", "specimen")
 # Slides that differ in one of these are never of one specimen.
@@ -36,7 +35,7 @@ class Specimen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestRow:
     """One slide. `name` is what the manifest calls it, and is unique."""
 
     name: str
@@ -57,7 +56,7 @@ class Entry:
     peak_count: int | None = None
 
     @classmethod
-    def alone(cls, name: str, path: Location) -> "Entry":
+    def alone(cls, name: str, path: Location) -> "ManifestRow":
         return cls(name, path, name, Specimen(name, name))
 
     @property
@@ -88,37 +87,38 @@ class Entry:
             raise InputError(f"{self.path} does not exist") from error
 
 
-def read_entries(data: str) -> list[Entry]:
-    path = locate(data)
+def read_entries(data: str) -> list[ManifestRow]:
+    path = to_path(data)
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{path} does not exist")
     if path.suffix.lower() in tables.SUFFIXES:
         entries = _read_manifest(path)
     elif (isinstance(path, Path) or path.suffix.lower() not in SUFFIXES) and path.is_dir():
         entries = [
-            Entry.alone("/".join(each.parts[len(path.parts) :]), each) for each in slides_in(path)
+            ManifestRow.alone("/".join(each.parts[len(path.parts) :]), each)
+            for each in slides_in(path)
         ]
     else:
-        entries = [Entry.alone(path.name, path)]
+        entries = [ManifestRow.alone(path.name, path)]
     if not entries:
         raise InputError(f"there are no slides in {path}")
     return entries
 
 
-def by_specimen(entries: Iterable[Entry]) -> dict[Specimen, list[Entry]]:
+def by_specimen(entries: Iterable[ManifestRow]) -> dict[Specimen, list[ManifestRow]]:
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.specimen].append(entry)
     return dict(groups)
 
 
-def left_out_of(entries: Iterable[Entry]) -> list[str]:
+def left_out_of(entries: Iterable[ManifestRow]) -> list[str]:
     """Returns a note on each slide that is known to be of another stain than H&E."""
     others = (each for each in entries if each.is_other_stain)
     return [f"{each.name} is left out: its stain is {each.stain}" for each in others]
 
 
-def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
+def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
     """Those `named`, and those whose `split` is anything but train."""
     if unknown := set(named) - {entry.patient for entry in entries}:
         raise InputError(f"hold_out names {min(unknown)}, who is not in the manifest")
@@ -126,13 +126,13 @@ def held_out_patients(entries: list[Entry], named: list[str]) -> set[str]:
     return {patient for patient, name in splits.items() if name != TRAIN} | set(named)
 
 
-def to_test_on(entries: list[Entry]) -> list[Entry]:
+def to_test_on(entries: list[ManifestRow]) -> list[ManifestRow]:
     """Those of the held-out patients, or all if none is."""
     held_out = held_out_patients(entries, [])
     return [entry for entry in entries if entry.patient in held_out or not held_out]
 
 
-def _read_manifest(path: Location) -> list[Entry]:
+def _read_manifest(path: Location) -> list[ManifestRow]:
     rows = tables.read_table(path, "path", COLUMNS)
     named = {column for row in rows.values() for column in row}
     if ignored := sorted(named - set(COLUMNS)):
@@ -163,7 +163,7 @@ def _read_manifest(path: Location) -> list[Entry]:
     return entries
 
 
-def _set_apart(entries: list[Entry], column: str, manifest: str) -> list[Entry]:
+def _set_apart(entries: list[ManifestRow], column: str, manifest: str) -> list[ManifestRow]:
     """Splits each specimen whose slides differ in the column, and names its parts after that."""
     parted = {}
     for specimen, slides in by_specimen(entries).items():
@@ -181,7 +181,7 @@ def _set_apart(entries: list[Entry], column: str, manifest: str) -> list[Entry]:
     return [parted.get(each, each) for each in entries]
 
 
-def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
+def _require_one_patient_per_case(entries: list[ManifestRow], manifest: str) -> None:
     owners: dict[str, str] = {}
     for entry in entries:
         owner = owners.setdefault(entry.specimen.case, entry.patient)
@@ -192,19 +192,19 @@ def _require_one_patient_per_case(entries: list[Entry], manifest: str) -> None:
             )
 
 
-def _entry(row: tables.Row, folder: Location) -> Entry:
+def _entry(row: tables.Row, folder: Location) -> ManifestRow:
     patient = row.get("patient") or row.get("case") or row.get("specimen") or row["path"]
     case = row.get("case", patient)
     complete = row.get("complete", "").lower()
     if complete not in YES | NO:
         raise ValueError(f"complete is '{complete}'; write yes or no")
-    return Entry(
+    return ManifestRow(
         name=row["path"],
-        path=beside(folder, row["path"]),
+        path=resolve_relative(folder, row["path"]),
         patient=patient,
         specimen=Specimen(case, row.get("specimen", case)),
         mpp=_pixel_size(row.get("mpp", "")),
-        annotations=beside(folder, row["annotations"]) if "annotations" in row else None,
+        annotations=resolve_relative(folder, row["annotations"]) if "annotations" in row else None,
         complete=complete in YES,
         stain=row.get("stain", "H&E"),
         split=row.get("split", "").lower(),

@@ -56,7 +56,7 @@ class Estimate(BaseModel, frozen=True):
         return f"{self.value:.3f} ({self.low:.2f}–{self.high:.2f})"
 
 
-class TwoClassFigures(BaseModel, frozen=True):
+class BinaryMetrics(BaseModel, frozen=True):
     tpr: Proportion
     tnr: Proportion
     accuracy: Proportion
@@ -66,7 +66,7 @@ class TwoClassFigures(BaseModel, frozen=True):
     auc: Estimate | None
 
 
-def resample(patients: Array, times: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def bootstrap_samples(patients: Array, times: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Each sample's patient by number, and a row for each draw of how often each patient is in it.
 
     The first row is the cohort itself.
@@ -76,9 +76,9 @@ def resample(patients: Array, times: int, rng: np.random.Generator) -> tuple[Arr
     return owners, np.vstack([np.ones(len(names)), draws])
 
 
-def two_class_figures(truth: Mask, called: Mask, scores: Array, patients: Array) -> TwoClassFigures:
+def binary_metrics(truth: Mask, called: Mask, scores: Array, patients: Array) -> BinaryMetrics:
     """Intervals come from resampling patients, and are never narrower than Wilson's."""
-    owners, draws = resample(patients, RESAMPLES, np.random.default_rng(0))
+    owners, draws = bootstrap_samples(patients, RESAMPLES, np.random.default_rng(0))
 
     def tally(chosen: Mask) -> Array:
         return draws @ np.bincount(owners[chosen], minlength=draws.shape[1])
@@ -103,7 +103,7 @@ def two_class_figures(truth: Mask, called: Mask, scores: Array, patients: Array)
     negatives, positives = draws @ by_rank
     wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)
     auc = ratio(wins, positives.sum(1) * negatives.sum(1))
-    return TwoClassFigures(
+    return BinaryMetrics(
         tpr=proportion(called, truth),
         tnr=proportion(~called, ~truth),
         accuracy=proportion(called == truth, every),

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 most_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
 
 
-class Spread(Protocol):
+class MapFn(Protocol):
     """Applies a picklable function to each item, anywhere, and gives the results in order."""
 
     def __call__(
@@ -21,11 +21,11 @@ class Spread(Protocol):
     ) -> list[Result]: ...
 
 
-def in_turn(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
+def serial_map(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
     return [work(item) for item in items]
 
 
-def on_threads(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item], /) -> list[Result]:
     with ThreadPoolExecutor(usable_cores()) as threads:
         return list(threads.map(work, items))
 
@@ -35,7 +35,7 @@ def usable_cores() -> int:
     return most_cores.get() or len(allowed) or os.cpu_count() or 1
 
 
-def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def prefetch(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, but the next result is made while the caller uses this one."""
     with ThreadPoolExecutor(1) as thread:
         ready = None

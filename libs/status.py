@@ -19,7 +19,7 @@ class Status(StrEnum):
         return kinds.pop() if len(kinds) == 1 else cls.INCOMPLETE
 
 
-class Coverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class SlideCoverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
     """What could be judged of one slide. The search, the count and the classifier all keep one."""
 
     # False if the slide gave no result at all.
@@ -39,7 +39,7 @@ class Coverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="
 
 
 def conclude(
-    slides: Sequence[Coverage], shortfalls: Sequence[str] = ()
+    slides: Sequence[SlideCoverage], shortfalls: Sequence[str] = ()
 ) -> tuple[Status, list[str]]:
     """Returns the status of a result that rests on these slides, and the reasons for it.
 

@@ -8,13 +8,13 @@ from mucosa.conf.schema import Demo
 from mucosa.libs.eoe import simulation as photographs
 from mucosa.libs.eos import simulation as biopsies
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import on_disk
 from mucosa.libs.hca import simulation as walls
+from mucosa.libs.io.files import on_disk
 from mucosa.libs.mrna import simulation as lanes
 from mucosa.ray_jobs.cli import main
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
 from mucosa.ray_jobs.runtime.command import INTERRUPTED, NOT_STARTED, execute
-from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.output import open_output
 
 CARTOONS = "description=simulated cartoons, which are no evidence of accuracy"
@@ -30,7 +30,7 @@ def run(config: Demo) -> int:
     statuses = {}
     with open_output(config, (), None) as output, ray_cluster(config.compute.cpus):
         for command, *keys in _steps(on_disk(config.out, "out"), config.seed):
-            say(f"\n== mucosa {command}")
+            log_lines(f"\n== mucosa {command}")
             step = command.replace(" ", "-")
             statuses[step] = main(
                 [*command.split(), f"out={output.folder / step}", *keys, *compute]
@@ -39,7 +39,7 @@ def run(config: Demo) -> int:
                 return INTERRUPTED
             if statuses[step] == NOT_STARTED:
                 raise InputError(f"the demo stopped at `mucosa {command}`")
-        say("\nDone. This page links all the reports.")
+        log_lines("\nDone. This page links all the reports.")
         output.finish({"simulated": True, "exit_statuses": statuses})
     return max(statuses.values())
 

@@ -7,15 +7,15 @@ from mucosa.libs.eoe.cohort import check_labels
 from mucosa.libs.eoe.evaluation import evaluate
 from mucosa.libs.eoe.model import Classifier
 from mucosa.libs.eoe.pictures import patch_histograms
-from mucosa.libs.eoe.scored import Scored
+from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import read_entries, to_test_on
-from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.eoe_scoring import Reader
 
 
 def run(config: EoeEvaluate) -> int:
@@ -29,20 +29,20 @@ def run(config: EoeEvaluate) -> int:
     if not entries:
         raise InputError("the model was trained on every one of these patients; give others")
     if seen:
-        say(f"{len(seen)} patients are left out, since the model was trained on them")
-    identity = model.examiner(config).identity
+        log_lines(f"{len(seen)} patients are left out, since the model was trained on them")
+    identity = model.scorer(config).identity
     with (
-        open_output(config, (), (state_of(listed), identity)) as output,
+        open_output(config, (), (inputs_fingerprint(listed), identity)) as output,
         start_workers(output, entries) as workers,
     ):
-        examiner = model.on(workers.device).examiner(config)
-        readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
+        scorer = model.on(workers.device).scorer(config)
+        readings = Reader(workers, output.work, config.mpp).read(entries, scorer)
         scored = [
-            Scored(entry, entry.label == card.classes[1], each.load())
+            ScoredImage(entry, entry.label == card.classes[1], each.load())
             for entry, each in zip(entries, readings, strict=True)
         ]
         evaluation = evaluate(scored, card.strategy, config)
-        say(*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}")
+        log_lines(*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}")
         summary = {
             "model": model.about,
             "seen_in_training": seen,

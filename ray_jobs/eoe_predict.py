@@ -10,49 +10,49 @@ from mucosa.conf.schema import EoePredict
 from mucosa.libs.eoe.model import Classifier
 from mucosa.libs.eoe.pictures import heat_map
 from mucosa.libs.eoe.voting import Prediction
-from mucosa.libs.files import file_name_for, write_whole
+from mucosa.libs.io.files import file_name_for, write_atomic
+from mucosa.libs.io.tables import csv_text
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.status import Status
-from mucosa.libs.tables import csv_text
-from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
+from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
+from mucosa.ray_jobs.steps.eoe_scoring import Reader
 
 
 def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), Classifier.load(config.model)
     entries, left_out = by_stain(listed)
-    identity = model.examiner(config).identity
+    identity = model.scorer(config).identity
     with (
         open_output(
-            config, ("predictions.csv", "heat_maps"), (state_of(listed), identity)
+            config, ("predictions.csv", "heat_maps"), (inputs_fingerprint(listed), identity)
         ) as output,
         start(output, entries) as workers,
     ):
-        examiner = model.on(workers.device).examiner(config)
+        scorer = model.on(workers.device).scorer(config)
         started = time.perf_counter()
-        readings = Reader(workers, output.work, config.mpp).read(entries, examiner)
+        readings = Reader(workers, output.work, config.mpp).read(entries, scorer)
         output.make_picture_folders("heat_maps")
         predictions, pictures = [], dict[str, bytes]()
         for entry, reading in zip(entries, (each.load() for each in readings), strict=True):
             predictions.append(Prediction.of(entry.name, reading, model.card.classes, config))
             if reading.reason:
-                say(reading.reason)
+                log_lines(reading.reason)
             if reading.coverage.read:
                 picture = heat_map(reading)
-                write_whole(
+                write_atomic(
                     output.folder / "heat_maps" / f"{file_name_for(entry.name)}.jpg", picture
                 )
                 if len(pictures) < MOST_ILLUSTRATED:
                     pictures[entry.name] = picture
         table = pd.DataFrame(map(dict, predictions), columns=list(Prediction.model_fields))
-        write_whole(output.folder / "predictions.csv", csv_text(table))
+        write_atomic(output.folder / "predictions.csv", csv_text(table))
         calls = Counter(each.label or each.status for each in predictions)
-        say(", ".join(f"{count} {name}" for name, count in calls.items()))
+        log_lines(", ".join(f"{count} {name}" for name, count in calls.items()))
         summary = {
             "model": model.about,
             "predictions": predictions,

@@ -10,18 +10,18 @@ from mucosa.libs.eoe.cohort import Split, classes_of, given_splits, splits_of
 from mucosa.libs.eoe.evaluation import Evaluation, evaluate
 from mucosa.libs.eoe.pictures import patch_histograms, roc_space
 from mucosa.libs.eoe.settings import Strategy, Vote
-from mucosa.libs.eoe.texture import BASELINES, TextureExaminer, baseline_scores
+from mucosa.libs.eoe.texture import BASELINES, TextureScorer, baseline_scores
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.metrics import TwoClassFigures, two_class_figures
-from mucosa.ray_jobs.runtime.classifying import Reader
+from mucosa.libs.metrics import BinaryMetrics, binary_metrics
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.config import group_option
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
-from mucosa.ray_jobs.runtime.tiling import lay_out_all
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.eoe_scoring import Reader
+from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
 
 
 def run(config: EoeStudy) -> int:
@@ -33,16 +33,16 @@ def run(config: EoeStudy) -> int:
     # The paper's control is on its smallest patches.
     controlled = min(strategies, key=lambda each: each.patch_px or np.inf)
     # torch is slow to import, and a mistake in the manifest should not have to wait for it.
-    from mucosa.ray_jobs.runtime.classifier_runs import Run, School
+    from mucosa.ray_jobs.steps.eoe_training import ClassifierTrainer, Run
 
     with (
-        open_output(config, (), state_of(entries)) as output,
+        open_output(config, (), inputs_fingerprint(entries)) as output,
         start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
         reader, layouts, problems = Reader(workers, output.work, config.mpp), {}, list[str]()
         # Every strategy gets the same images, so that their figures can be compared.
         for strategy in strategies:
-            layouts[strategy], found = lay_out_all(entries, strategy, config.mpp, workers)
+            layouts[strategy], found = tile_grids(entries, strategy, config.mpp, workers)
             entries, problems = list(layouts[strategy]), problems + found
         classes_of(entries, config.positive)
         sizes = {entry: layouts[controlled][entry].size for entry in entries}
@@ -52,10 +52,10 @@ def run(config: EoeStudy) -> int:
 
         evaluations: dict[tuple[str, bool], Evaluation] = {}
         for strategy in strategies:
-            say(f"Strategy {strategy.name}")
+            log_lines(f"Strategy {strategy.name}")
             kinds = [False, True] if strategy is controlled and config.control else [False]
             runs = [Run(split, random_labels) for random_labels in kinds for split in splits]
-            school = School(reader, config, classes, strategy, layouts[strategy])
+            school = ClassifierTrainer(reader, config, classes, strategy, layouts[strategy])
             trained = school.train(runs)
             problems += school.problems
             for kind in kinds:
@@ -66,7 +66,7 @@ def run(config: EoeStudy) -> int:
                 )
                 pooled = [image for each in own for image in each.scored]
                 evaluations[strategy.name, kind] = evaluate(pooled, strategy, Vote())
-            say(f"  accuracy {evaluations[strategy.name, False].by_image.accuracy}")
+            log_lines(f"  accuracy {evaluations[strategy.name, False].by_image.accuracy}")
 
         results = {each.name: evaluations[each.name, False] for each in strategies}
         control = evaluations.get((controlled.name, True))
@@ -96,11 +96,9 @@ def run(config: EoeStudy) -> int:
     return SOME_FAILED if problems else ALL_DONE
 
 
-def _baselines(
-    splits: Sequence[Split], positive: str, reader: Reader
-) -> dict[str, TwoClassFigures]:
+def _baselines(splits: Sequence[Split], positive: str, reader: Reader) -> dict[str, BinaryMetrics]:
     entries = list(dict.fromkeys(each for split in splits for each in split.train + split.test))
-    readings = (each.load() for each in reader.read(entries, TextureExaminer()))
+    readings = (each.load() for each in reader.read(entries, TextureScorer()))
     features = {
         e: each.outputs[0] for e, each in zip(entries, readings, strict=True) if len(each.outputs)
     }
@@ -124,7 +122,7 @@ def _baselines(
                 if test
             ]
         )
-        figures[f"texture, {name}"] = two_class_figures(truth, scores >= 0, scores, patients)
+        figures[f"texture, {name}"] = binary_metrics(truth, scores >= 0, scores, patients)
     return figures
 
 

@@ -4,32 +4,32 @@ import sys
 import time
 
 from mucosa.conf.schema import EoeTiles
-from mucosa.libs.files import link_or_copy
+from mucosa.libs.io.files import link_or_copy
 from mucosa.libs.manifest import read_entries
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
-from mucosa.ray_jobs.runtime.tiling import lay_out_all, write_tiles
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.eoe_tiles import tile_grids, write_tiles
 
 
 def run(config: EoeTiles) -> int:
     entries = read_entries(config.data)
     wanted, left_out = by_stain(entries)
     with (
-        open_output(config, ("tiles",), state_of(entries)) as output,
+        open_output(config, ("tiles",), inputs_fingerprint(entries)) as output,
         start_workers(output, wanted) as workers,
     ):
         started = time.perf_counter()
-        layouts, problems = lay_out_all(wanted, config.strategy, config.mpp, workers)
+        layouts, problems = tile_grids(wanted, config.strategy, config.mpp, workers)
         tiled, failures = write_tiles(layouts, output.work / "tiles", workers)
         # Only now, so that no reader takes part of an image for all of it.
         folder = output.folder / "tiles"
         for shard in (path for each in tiled.values() for path in each.shards):
             link_or_copy(shard, folder / shard.name)
         counts = {entry.name: len(each.patches) for entry, each in tiled.items()}
-        say(f"{sum(counts.values()):,} tiles of {len(counts)} images are in {folder}")
+        log_lines(f"{sum(counts.values()):,} tiles of {len(counts)} images are in {folder}")
         summary = {
             "strategy": config.strategy,
             "tiles": counts,

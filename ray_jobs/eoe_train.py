@@ -10,15 +10,15 @@ from mucosa.libs.eoe.model import CLASSIFIER, Classifier
 from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import link_or_copy, locate
+from mucosa.libs.io.files import link_or_copy, to_path
 from mucosa.libs.manifest import read_entries
-from mucosa.ray_jobs.runtime.classifying import Reader
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
-from mucosa.ray_jobs.runtime.tiling import lay_out_all
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.eoe_scoring import Reader
+from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
 
 RESULTS = ("model.json", *net_files(CLASSIFIER), "tensorboard")
 
@@ -28,35 +28,35 @@ def run(config: EoeTrain) -> int:
     entries, left_out = by_stain(listed)
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=False)
-    tiles = locate(config.tiles) / "tiles" if config.tiles else None
+    tiles = to_path(config.tiles) / "tiles" if config.tiles else None
     if tiles and not tiles.is_dir():
         raise InputError(f"tiles={config.tiles} is not the out= of `mucosa eoe tiles`")
     # torch is slow to import, and a mistake in the manifest should not have to wait for it.
-    from mucosa.libs.nets.export import store
-    from mucosa.ray_jobs.runtime.classifier_runs import Run, School
-    from mucosa.ray_jobs.runtime.shortcuts import try_shortcuts
+    from mucosa.libs.nets.pytorch.export import export_net
+    from mucosa.ray_jobs.steps.eoe_speedups import check_speedups
+    from mucosa.ray_jobs.steps.eoe_training import ClassifierTrainer, Run
 
     with (
-        open_output(config, RESULTS, state_of(entries)) as output,
+        open_output(config, RESULTS, inputs_fingerprint(entries)) as output,
         start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
-        layouts, problems = lay_out_all(entries, config.strategy, config.mpp, workers)
+        layouts, problems = tile_grids(entries, config.strategy, config.mpp, workers)
         classes_of(list(layouts), config.positive)
         sizes = {entry: patches.size for entry, patches in layouts.items()}
         (split,) = splits_of(sizes, config, by_fold=False)
         reader = Reader(workers, output.work, config.mpp)
-        school = School(reader, config, classes, config.strategy, layouts, tiles)
+        school = ClassifierTrainer(reader, config, classes, config.strategy, layouts, tiles)
         (trained,) = school.train([Run(split)])
 
-        card, nets = trained.card, {CLASSIFIER: store(trained.net, trained.net.spec)}
+        card, nets = trained.card, {CLASSIFIER: export_net(trained.net, trained.net.spec)}
         evaluation = evaluate(trained.scored, config.strategy, Vote()) if split.test else None
         if evaluation:
             examples = [layouts[entry] for entry in split.train if config.int8]
-            card, nets = try_shortcuts(card, nets[CLASSIFIER], examples, trained.scored, reader)
+            card, nets = check_speedups(card, nets[CLASSIFIER], examples, trained.scored, reader)
             for keys, trial in card.shortcuts.items():
-                say(f"{keys} is {'allowed' if trial.allowed else 'refused'}: {trial.reason}")
+                log_lines(f"{keys} is {'allowed' if trial.allowed else 'refused'}: {trial.reason}")
             card = card.model_copy(update={"held_out": evaluation.by_image})
-            say(f"Accuracy on patients that it has not seen: {evaluation.by_image.accuracy}")
+            log_lines(f"Accuracy on patients that it has not seen: {evaluation.by_image.accuracy}")
         write_bundle(output.folder, card, nets)
         for events in trained.logs.iterdir() if trained.logs else ():
             link_or_copy(events, output.folder / "tensorboard" / events.name)

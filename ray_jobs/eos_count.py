@@ -12,22 +12,22 @@ import pandas as pd
 
 from mucosa.conf.schema import EosCount
 from mucosa.libs.eos.counting import Count, count_site, count_slide
-from mucosa.libs.eos.detection import Detections, Ground
-from mucosa.libs.eos.dossier import count_dossier
+from mucosa.libs.eos.detection import CountCoverage, Detections
 from mucosa.libs.eos.exports import density_map, peak_field, viewer_file
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.files import file_name_for, replacing, write_whole
-from mucosa.libs.manifest import Entry, left_out_of, read_entries
+from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.manifest import ManifestRow, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.review.case import count_case
 from mucosa.libs.status import Status, conclude
-from mucosa.libs.tables import csv_text
+from mucosa.ray_jobs.runtime.cache import CachedResult
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say_of
-from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
-from mucosa.ray_jobs.runtime.keeping import Kept
+from mucosa.ray_jobs.runtime.console import log_result
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import Output, open_output
-from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
+from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
+from mucosa.ray_jobs.steps.eos import Detector
 
 RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
 CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
@@ -35,8 +35,8 @@ CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
 
 class _Slide(NamedTuple):
     position: int
-    entry: Entry
-    kept: Kept[Detections]
+    entry: ManifestRow
+    kept: CachedResult[Detections]
     # Notes on the other stains of its site.
     left_out: list[str]
 
@@ -52,7 +52,7 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
     listed, model = read_entries(config.data), EosModel.load(config.model)
     entries, left_out = by_stain(listed)
     with (
-        open_output(config, RESULTS, (state_of(listed), model.identity)) as output,
+        open_output(config, RESULTS, (inputs_fingerprint(listed), model.identity)) as output,
         start(output, entries) as workers,
     ):
         started = time.perf_counter()
@@ -66,11 +66,11 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
             _Slide(position, entry, kept, others[_site_of(entry)])
             for position, (entry, kept) in enumerate(zip(entries, found, strict=True))
         ]
-        slides = workers.spread(functools.partial(_show, config, output, model), items)
+        slides = workers.map(functools.partial(_show, config, output, model), items)
         counts = {entry: each.count for entry, each in zip(entries, slides, strict=True)}
         for entry, count in counts.items():
             peak = f"peak {count.peak_count} in {count.field_mm2:g} mm², {count.call}"
-            say_of(
+            log_result(
                 f"{entry.name}: {count.status}, {peak if count.call else 'no count'}", count.reasons
             )
         status, reasons = conclude([])
@@ -88,8 +88,8 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
 
         _write_table(output, "counts.csv", [dict(each) for each in counts.values()])
         _write_table(output, "sites.csv", sites)
-        with replacing(output.folder / "cells.parquet") as scratch:
-            tables = [each.cells for each in slides] or [_cells(Detections(Ground()), "")]
+        with atomic_path(output.folder / "cells.parquet") as scratch:
+            tables = [each.cells for each in slides] or [_cells(Detections(CountCoverage()), "")]
             pd.concat(tables).to_parquet(scratch, index=False)
         summary = {
             "model": model.about,
@@ -105,7 +105,7 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
     return SOME_FAILED if failed or not counts else ALL_DONE
 
 
-def _site_of(entry: Entry) -> tuple[str, str, str]:
+def _site_of(entry: ManifestRow) -> tuple[str, str, str]:
     return entry.specimen.case, entry.visit, entry.site or entry.specimen.name
 
 
@@ -113,10 +113,10 @@ def _show(config: EosCount, output: Output, model: EosModel, slide: _Slide) -> _
     position, entry, kept, left_out = slide
     found, pictures, plain = kept.load(), {}, b""
     count, stem = count_slide(entry.name, found, config), file_name_for(entry.name)
-    if found.ground.read:
+    if found.coverage.read:
         pictures["density"] = density_map(found, count, config)
     if count.x is not None:
-        file = entry.file(config.mpp, found.ground.fingerprint)
+        file = entry.file(config.mpp, found.coverage.fingerprint)
         drawn = attempt(entry, lambda: file.unchanged(peak_field(file, found, count)))
         if isinstance(drawn, str):
             # A count that nobody can check is none.
@@ -124,12 +124,12 @@ def _show(config: EosCount, output: Output, model: EosModel, slide: _Slide) -> _
         else:
             plain, pictures["field"] = drawn
     for kind, picture in pictures.items():
-        write_whole(output.folder / "pictures" / f"{stem}-{kind}.jpg", picture)
-    unmarked = {"field.jpg": plain, "overview-0.jpg": found.ground.preview}
-    dossier = count_dossier(entry, found, count, config.threshold, model, left_out)
+        write_atomic(output.folder / "pictures" / f"{stem}-{kind}.jpg", picture)
+    unmarked = {"field.jpg": plain, "overview-0.jpg": found.coverage.preview}
+    dossier = count_case(entry, found, count, config.threshold, model, left_out)
     dossier.save(output.folder, stem, unmarked)
     if len(found.cells):
-        write_whole(output.folder / "viewers" / f"{stem}.geojson", viewer_file(found, count))
+        write_atomic(output.folder / "viewers" / f"{stem}.geojson", viewer_file(found, count))
     return _Shown(count, _cells(found, entry.name), pictures if position < MOST_ILLUSTRATED else {})
 
 
@@ -141,7 +141,7 @@ def _write_table(output: Output, name: str, rows: Sequence[dict[str, object]]) -
     table = pd.DataFrame(rows, columns=None if rows else list(Count.model_fields))
     table = table.astype(dict.fromkeys(("peak_count", "peak_count_with_doubtful"), "Int64"))
     lists = {each: table[each].map(" | ".join) for each in ("reasons", "left_out") if each in table}
-    write_whole(output.folder / name, csv_text(table.round({"x": 1, "y": 1}).assign(**lists)))
+    write_atomic(output.folder / name, csv_text(table.round({"x": 1, "y": 1}).assign(**lists)))
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.manifest import read_entries, to_test_on
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.cell_labels import load_labels
+from mucosa.ray_jobs.steps.eos import Detector
 
 
 def run(config: EosEvaluate) -> int:
@@ -20,18 +21,20 @@ def run(config: EosEvaluate) -> int:
     wanted, left_out = by_stain(entries)
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))
     with (
-        open_output(config, (), (state_of(entries), model.identity)) as output,
+        open_output(config, (), (inputs_fingerprint(entries), model.identity)) as output,
         start_workers(output, wanted) as workers,
     ):
         slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
         pairs = Detector(workers, output.work, config.mpp).beside_labels(slides, model)
         # Their cells count as missed.
-        unsearched = [text for _, found in pairs for text in found.ground.problems]
+        unsearched = [text for _, found in pairs for text in found.coverage.problems]
         evaluation = evaluate(pairs, config, config.match_um)
         if seen:
-            say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
+            log_lines(
+                f"The model was trained on {', '.join(seen)}: these figures are no test of it"
+            )
         cells = evaluation.overall
-        say(*unsearched, f"F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
+        log_lines(*unsearched, f"F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
         summary = {
             "model": model.about,
             "seen_in_training": seen,

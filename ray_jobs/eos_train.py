@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mucosa.conf.schema import EosTrain
 from mucosa.libs.bundle import net_files, write_bundle
 from mucosa.libs.cells.labels import LabelledSlide
-from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.cells.slide_scan import SEGMENTER
 from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.evaluation import evaluate
@@ -14,15 +14,16 @@ from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
 from mucosa.libs.eos.training import train_model
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.manifest import held_out_patients, read_entries
-from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.detecting import Detector
-from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.cell_labels import load_labels
+from mucosa.ray_jobs.steps.cell_training import earlier_model, stages
+from mucosa.ray_jobs.steps.eos import Detector
 
 RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
 
@@ -33,7 +34,9 @@ def run(config: EosTrain) -> int:
     wanted, left_out = by_stain(entries)
     earlier = earlier_model(EosModel, config, held_out)
     with (
-        open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
+        open_output(
+            config, RESULTS, (inputs_fingerprint(entries), earlier and earlier.identity)
+        ) as output,
         start_workers(output, wanted, need_ray=True) as workers,
     ):
         slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
@@ -41,7 +44,7 @@ def run(config: EosTrain) -> int:
 
         def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
             found = [each for _, each in detector.beside_labels(chosen, EosModel.load(bundle))]
-            if failed := [each.ground.problems[0] for each in found if not each.ground.read]:
+            if failed := [each.coverage.problems[0] for each in found if not each.coverage.read]:
                 raise InputError(failed[0])
             return found
 
@@ -55,7 +58,7 @@ def run(config: EosTrain) -> int:
         card = card.model_copy(update={"held_out": evaluation and evaluation.overall})
         write_bundle(output.folder, card, nets)
         model = EosModel.load(output.folder)
-        say(*model.cautions)
+        log_lines(*model.cautions)
         summary = {
             "model": model.about,
             "card": card,

@@ -7,17 +7,18 @@ from typing import get_args
 from mucosa.conf.schema import HcaEvaluate
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.hca.anatomy import BOWEL
-from mucosa.libs.hca.assessment import ALL_LEVELS, assess
-from mucosa.libs.hca.model import Model, load_model, unseen_by
+from mucosa.libs.hca.evaluation.matches import SlideMatches
+from mucosa.libs.hca.evaluation.summary import ALL_LEVELS, evaluate_searches
+from mucosa.libs.hca.model import HcaModel, load_model, unseen_by
 from mucosa.libs.hca.settings import Level, SearchSettings
-from mucosa.libs.hca.verdicts import Verdicts
 from mucosa.libs.manifest import read_entries, to_test_on
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.searching import Searcher
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.cell_labels import load_labels
+from mucosa.ray_jobs.steps.hca import Searcher
 
 
 def run(config: HcaEvaluate) -> int:
@@ -31,7 +32,7 @@ def run(config: HcaEvaluate) -> int:
     wanted, left_out = by_stain(entries)
     with (
         open_output(
-            config, (), (state_of(entries), model.identity, before and before.identity)
+            config, (), (inputs_fingerprint(entries), model.identity, before and before.identity)
         ) as output,
         start_workers(output, wanted) as workers,
     ):
@@ -42,17 +43,21 @@ def run(config: HcaEvaluate) -> int:
         unsearched = [
             text for each in verdicts[ALL_LEVELS] for text in each.findings.survey.problems
         ]
-        assessment = assess(verdicts, model.card.thresholds.likely)
+        assessment = evaluate_searches(verdicts, model.card.thresholds.likely)
         seen = sorted(
             patient
             for patient in {entry.patient for entry in entries}
             if not (unseen_by(model, patient) and unseen_by(before or model, patient))
         )
         if seen:
-            say(f"The model was trained on {', '.join(seen)}: these figures are no test of it")
-        say(*unsearched)
+            log_lines(
+                f"The model was trained on {', '.join(seen)}: these figures are no test of it"
+            )
+        log_lines(*unsearched)
         for each in assessment.overall:
-            say(f"{each.group}: sensitivity {each.sensitivity}, specificity {each.specificity}")
+            log_lines(
+                f"{each.group}: sensitivity {each.sensitivity}, specificity {each.specificity}"
+            )
         summary = {
             "model": model.about,
             "seen_in_training": seen,
@@ -65,8 +70,8 @@ def run(config: HcaEvaluate) -> int:
 
 
 def _check(
-    slides: list[LabelledSlide], model: Model, settings: SearchSettings, searcher: Searcher
-) -> list[Verdicts]:
+    slides: list[LabelledSlide], model: HcaModel, settings: SearchSettings, searcher: Searcher
+) -> list[SlideMatches]:
     """Each slide by the fold that has not seen its patient, where there is one."""
     by_judge = defaultdict(list)
     for slide in slides:
@@ -74,7 +79,9 @@ def _check(
     return [
         verdict
         for source, own in by_judge.items()
-        for verdict in searcher.check(own, load_model(source, searcher.workers.device), settings)
+        for verdict in searcher.match_candidates(
+            own, load_model(source, searcher.workers.device), settings
+        )
     ]
 
 

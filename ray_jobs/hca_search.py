@@ -9,24 +9,24 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mucosa.conf.schema import HcaSearch
-from mucosa.libs.files import file_name_for, replacing, write_whole
-from mucosa.libs.hca.dossier import search_dossier
 from mucosa.libs.hca.exports import draw_candidates, image_name, worth_viewing, write_for_viewers
-from mucosa.libs.hca.findings import Findings, Survey
-from mucosa.libs.hca.model import Model, load_model
+from mucosa.libs.hca.findings import Findings, SearchCoverage
+from mucosa.libs.hca.model import HcaModel, load_model
 from mucosa.libs.hca.pictures import LAYER_COLOURS
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
-from mucosa.libs.manifest import Entry, Specimen, by_specimen, left_out_of, read_entries
+from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.manifest import ManifestRow, Specimen, by_specimen, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.tables import csv_text
+from mucosa.libs.review.case import search_case
+from mucosa.ray_jobs.runtime.cache import CachedResult
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say_of
-from mucosa.ray_jobs.runtime.fan_out import Workers
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
-from mucosa.ray_jobs.runtime.keeping import Kept
+from mucosa.ray_jobs.runtime.console import log_result
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import Output, open_output
-from mucosa.ray_jobs.runtime.searching import Searcher
-from mucosa.ray_jobs.runtime.start import StartWorkers, start_workers
+from mucosa.ray_jobs.runtime.workers.base import Workers
+from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
+from mucosa.ray_jobs.steps.hca import Searcher
 
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
 MOST_LAYER_MAPS = 6
@@ -61,7 +61,7 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
     entries, identity = read_entries(config.data), load_model(config.model).identity
     wanted, left_out = by_stain(entries)
     with (
-        open_output(config, RESULTS, (state_of(entries), identity)) as output,
+        open_output(config, RESULTS, (inputs_fingerprint(entries), identity)) as output,
         start(output, wanted) as workers,
     ):
         model, started = load_model(config.model, workers.device), time.perf_counter()
@@ -69,7 +69,7 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
         searched = dict(zip(wanted, done, strict=True))
         output.make_picture_folders("sets", "review")
         prepare = functools.partial(_prepare, config, output, workers, model, searched)
-        specimens = workers.each(
+        specimens = workers.for_each(
             "Drawing the sets", prepare, list(enumerate(by_specimen(entries).items()))
         )
 
@@ -80,7 +80,7 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
                 if result.top3_score is None
                 else f"top three {result.top3_score:.2f}"
             )
-            say_of(f"{result.specimen}: {result.status}, {score}", result.reasons)
+            log_result(f"{result.specimen}: {result.status}, {score}", result.reasons)
         summary = {
             "model": model.about,
             "specimens": [
@@ -107,9 +107,9 @@ def _prepare(
     config: HcaSearch,
     output: Output,
     workers: Workers,
-    model: Model,
-    searched: Mapping[Entry, Kept[Findings]],
-    item: tuple[int, tuple[Specimen, list[Entry]]],
+    model: HcaModel,
+    searched: Mapping[ManifestRow, CachedResult[Findings]],
+    item: tuple[int, tuple[Specimen, list[ManifestRow]]],
 ) -> _Reviewable:
     position, (specimen, entries) = item
     slides = {entry: searched[entry].load() for entry in entries if entry in searched}
@@ -123,7 +123,9 @@ def _prepare(
         write_for_viewers(output.folder / "viewers", entry.name, survey, own)
     drawn, undrawn = _draw_sets(ranked, sheets, config.mpp, workers)
     # A candidate that no reader can see is as good as missed.
-    surveys = [*sheets.values(), Survey(problems=undrawn)] if undrawn else [*sheets.values()]
+    surveys = (
+        [*sheets.values(), SearchCoverage(problems=undrawn)] if undrawn else [*sheets.values()]
+    )
     # The sets close up, or one with a gap could never be scored.
     numbers = {old: new for new, old in enumerate(sorted(drawn), 1)}
     pictures = {numbers[old]: picture for old, picture in drawn.items()}
@@ -132,12 +134,12 @@ def _prepare(
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
     paths = {f"image-{image}.jpg": f"sets/{folder}/{image_name(image)}" for image in pictures}
     for path, picture in zip(paths.values(), pictures.values(), strict=True):
-        write_whole(output.folder / path, picture)
+        write_atomic(output.folder / path, picture)
     result = judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely)
     result = result.model_copy(update={"left_out": left_out_of(entries)})
     maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
     maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
-    dossier = search_dossier(
+    dossier = search_case(
         entries[0], sheets, ranked.loc[viewed.index], result, model, config, paths
     )
     dossier.save(output.folder, folder, maps)
@@ -154,14 +156,17 @@ def _prepare(
 
 
 def _draw_sets(
-    ranked: pd.DataFrame, surveys: Mapping[Entry, Survey], mpp: float | None, workers: Workers
+    ranked: pd.DataFrame,
+    surveys: Mapping[ManifestRow, SearchCoverage],
+    mpp: float | None,
+    workers: Workers,
 ) -> tuple[dict[int, bytes], list[str]]:
     """The pictures by their number, and why any slide's could not be drawn."""
 
-    def draw(entry: Entry, shown: pd.DataFrame) -> Mapping[int, bytes]:
+    def draw(entry: ManifestRow, shown: pd.DataFrame) -> Mapping[int, bytes]:
         file = entry.file(mpp, surveys[entry].fingerprint)
         work = functools.partial(draw_candidates, file, surveys[entry])
-        return file.unchanged(workers.spread(work, [shown])[0])
+        return file.unchanged(workers.map(work, [shown])[0])
 
     pictures, problems, in_sets = dict[int, bytes](), [], ranked[ranked["image"] > 0]
     for entry in surveys:
@@ -173,7 +178,9 @@ def _draw_sets(
     return pictures, problems
 
 
-def _notable_maps(ranked: pd.DataFrame, surveys: Mapping[Entry, Survey]) -> dict[str, bytes]:
+def _notable_maps(
+    ranked: pd.DataFrame, surveys: Mapping[ManifestRow, SearchCoverage]
+) -> dict[str, bytes]:
     """Of the slides with problems, and then of those that the sets come from."""
     shown_on = set(ranked["slide"][ranked["image"] > 0])
     notable = [
@@ -185,7 +192,7 @@ def _notable_maps(ranked: pd.DataFrame, surveys: Mapping[Entry, Survey]) -> dict
 
 
 def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
-    with replacing(output.folder / "candidates.parquet") as scratch:
+    with atomic_path(output.folder / "candidates.parquet") as scratch:
         pd.concat([each.candidates for each in specimens]).to_parquet(scratch, index=False)
     cases = pd.DataFrame([each.result.model_dump(mode="json") for each in specimens])
     cases = cases[CASE_COLUMNS].assign(
@@ -193,7 +200,7 @@ def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
         **cases[SECTION_COLUMNS],
         left_out=cases["left_out"].map(" | ".join),
     )
-    write_whole(output.folder / "cases.csv", csv_text(cases.round(4)))
+    write_atomic(output.folder / "cases.csv", csv_text(cases.round(4)))
 
 
 if __name__ == "__main__":

@@ -6,25 +6,26 @@ from collections.abc import Sequence
 from mucosa.conf.schema import HcaTrain
 from mucosa.libs.bundle import net_files, write_bundle
 from mucosa.libs.cells.labels import LabelledSlide
-from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.cells.slide_scan import SEGMENTER
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
 from mucosa.libs.hca.anatomy import BOWEL
-from mucosa.libs.hca.assessment import ALL_LEVELS, assess
-from mucosa.libs.hca.card import Card
+from mucosa.libs.hca.card import HcaCard
+from mucosa.libs.hca.evaluation.summary import ALL_LEVELS, evaluate_searches
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model, fold_folder, load_model
+from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel, fold_folder, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.training import train_model
+from mucosa.libs.io.files import Location
 from mucosa.libs.manifest import held_out_patients, read_entries
 from mucosa.libs.nets.spec import StoredNet
-from mucosa.ray_jobs.runtime.cell_training import earlier_model, stages
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import by_stain, load_labels, state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.searching import Searcher
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
+from mucosa.ray_jobs.steps.cell_labels import load_labels
+from mucosa.ray_jobs.steps.cell_training import earlier_model, stages
+from mucosa.ray_jobs.steps.hca import Searcher
 
 RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
@@ -33,10 +34,12 @@ def run(config: HcaTrain) -> int:
     entries = read_entries(config.data)
     held_out = held_out_patients(entries, config.hold_out)
     tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
-    earlier = earlier_model(Model, config, tested)
+    earlier = earlier_model(HcaModel, config, tested)
     wanted, left_out = by_stain(entries)
     with (
-        open_output(config, RESULTS, (state_of(entries), earlier and earlier.identity)) as output,
+        open_output(
+            config, RESULTS, (inputs_fingerprint(entries), earlier and earlier.identity)
+        ) as output,
         start_workers(output, wanted, need_ray=True) as workers,
     ):
         slides, problems = load_labels(wanted, config, BOWEL, workers)
@@ -47,7 +50,7 @@ def run(config: HcaTrain) -> int:
 
         def train_without(
             excluded: set[str], bundle: Location
-        ) -> tuple[Card, dict[str, StoredNet]]:
+        ) -> tuple[HcaCard, dict[str, StoredNet]]:
             chosen = [slide for slide in slides if slide.entry.patient not in excluded]
             card, nets = _train(chosen, config, earlier, searcher)
             write_bundle(bundle, card, nets)
@@ -57,24 +60,26 @@ def run(config: HcaTrain) -> int:
         card, nets = train_without(held_out, final)
         judges = dict.fromkeys(sorted(held_out), final)
         for patient in patients if config.leave_one_out else ():
-            say(f"Leaving out {patient}")
+            log_lines(f"Leaving out {patient}")
             judges[patient] = fold_folder(output.folder, patient)
             train_without(held_out | {patient}, judges[patient])
 
         verdicts = [
             verdict
             for patient, bundle in judges.items()
-            for verdict in searcher.check(
+            for verdict in searcher.match_candidates(
                 [slide for slide in slides if slide.entry.patient == patient],
                 load_model(bundle, workers.device),
                 SearchSettings(),
             )
         ]
-        assessment = assess({ALL_LEVELS: verdicts}, card.thresholds.likely) if verdicts else None
+        assessment = (
+            evaluate_searches({ALL_LEVELS: verdicts}, card.thresholds.likely) if verdicts else None
+        )
         card = card.model_copy(update={"held_out": assessment.overall if assessment else []})
         write_bundle(output.folder, card, nets)
         model = load_model(output.folder)
-        say(*model.cautions)
+        log_lines(*model.cautions)
         summary = {
             "model": model.about,
             "card": card,
@@ -87,8 +92,8 @@ def run(config: HcaTrain) -> int:
 
 
 def _train(
-    slides: Sequence[LabelledSlide], config: HcaTrain, earlier: Model | None, searcher: Searcher
-) -> tuple[Card, dict[str, StoredNet]]:
+    slides: Sequence[LabelledSlide], config: HcaTrain, earlier: HcaModel | None, searcher: Searcher
+) -> tuple[HcaCard, dict[str, StoredNet]]:
     folder, fit = stages(slides, config, TrainSettings, earlier, searcher)
 
     def search(

@@ -4,18 +4,18 @@ import sys
 
 from mucosa.conf.schema import MrnaEvaluate
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna import charts
-from mucosa.libs.mrna.clinical import relate
-from mucosa.libs.mrna.evaluation import CROSS_VALIDATION, run_trials
+from mucosa.libs.mrna.analysis import charts
+from mucosa.libs.mrna.analysis.clinical import relate
+from mucosa.libs.mrna.analysis.evaluation import CROSS_VALIDATION, run_experiments
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import cohort_for
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.sources import read_source
 from mucosa.libs.mrna.training import train_model
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.folds import spread_for
+from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.steps.mrna import spread_for
 
 # All else about a bundle's recipe is the bundle's to say.
 OF_THE_TRIALS = {"folds", "repeats", "seed"}
@@ -37,13 +37,13 @@ def run(config: MrnaEvaluate) -> int:
     ):
         model = given or train_model(source, config, config.code_sets, spread)
         card, cohort = model.card, cohort_for(model, source, config.code_sets)
-        say(*cohort.problems)
+        log_lines(*cohort.problems)
         recipe = card.recipe.model_copy(update=config.model_dump(include=OF_THE_TRIALS))
-        trials = run_trials(model, cohort, recipe, spread, shuffled=config.control)
+        trials = run_experiments(model, cohort, recipe, spread, shuffled=config.control)
         if not trials:
             raise InputError("there are too few usable, labelled patients to test on")
         for name, trial in trials.items():
-            say(f"{name}: {trial.figures}")
+            log_lines(f"{name}: {trial.figures}")
 
         # The model's own trials, without the comparisons.
         own = {

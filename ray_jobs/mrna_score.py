@@ -5,15 +5,15 @@ import sys
 import pandas as pd
 
 from mucosa.conf.schema import MrnaScore
-from mucosa.libs.files import write_whole
-from mucosa.libs.mrna.model import Card, ScoreModel
+from mucosa.libs.io.files import write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.mrna.analysis.therapy import courses, paired_test, response_chart
+from mucosa.libs.mrna.model import ScoreCard, ScoreModel
 from mucosa.libs.mrna.scoring import Score, score_source
 from mucosa.libs.mrna.sources import Sample, read_source
-from mucosa.libs.mrna.therapy import courses, paired_test, response_chart
 from mucosa.libs.status import Status
-from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say_of
+from mucosa.ray_jobs.runtime.console import log_result
 from mucosa.ray_jobs.runtime.output import open_output
 
 MOST_SAID = 20
@@ -24,11 +24,11 @@ def run(config: MrnaScore) -> int:
     card, scores = model.card, score_source(model, source, config.code_sets)
     with open_output(config, ("scores.csv",), (source.state, model.about)) as output:
         table = pd.DataFrame([_row(each, card) for each in scores])
-        write_whole(output.folder / "scores.csv", csv_text(table))
+        write_atomic(output.folder / "scores.csv", csv_text(table))
         for each in scores:
             if each.reasons or len(scores) <= MOST_SAID:
                 sample = Sample(each.patient, each.visit)
-                say_of(f"{sample}: {each.status}, {each.call or 'no call'}", each.reasons)
+                log_result(f"{sample}: {each.status}, {each.call or 'no call'}", each.reasons)
         followed = courses(scores)
         summary = {
             "model": model.about,
@@ -44,7 +44,7 @@ def run(config: MrnaScore) -> int:
     return ALL_DONE if all(each.status == Status.OK for each in scores) else SOME_FAILED
 
 
-def _row(score: Score, card: Card) -> dict[str, object]:
+def _row(score: Score, card: ScoreCard) -> dict[str, object]:
     row = score.model_dump(include={"patient", "visit", "status", "call"})
     row |= {f"p_{name}": score.scores.get(name) for name in card.classes}
     row["near_cutoff"] = score.near_cutoff

@@ -4,16 +4,16 @@ import sys
 from dataclasses import replace
 
 from mucosa.conf.schema import MrnaTrain
-from mucosa.libs.mrna.charts import roc_by_class
-from mucosa.libs.mrna.evaluation import run_trials
+from mucosa.libs.mrna.analysis.charts import roc_by_class
+from mucosa.libs.mrna.analysis.evaluation import run_experiments
 from mucosa.libs.mrna.model import ARRAYS
 from mucosa.libs.mrna.scoring import cohort_for
 from mucosa.libs.mrna.sources import read_source
 from mucosa.libs.mrna.training import train_model
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.folds import spread_for
+from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.output import open_output
+from mucosa.ray_jobs.steps.mrna import spread_for
 
 
 def run(config: MrnaTrain) -> int:
@@ -22,17 +22,17 @@ def run(config: MrnaTrain) -> int:
         open_output(config, ("model.json", ARRAYS), source.state) as output,
         spread_for(source, config.compute) as spread,
     ):
-        say(f"Training on {len(source.lanes)} lanes")
+        log_lines(f"Training on {len(source.lanes)} lanes")
         model = train_model(source, config, config.code_sets, spread)
         cohort = cohort_for(model, source, config.code_sets)
-        say(*cohort.problems, *model.card.trained_on.notes)
-        say("Testing it on patients that each fit has not seen")
-        trials = run_trials(model, cohort, model.card.recipe, spread)
+        log_lines(*cohort.problems, *model.card.trained_on.notes)
+        log_lines("Testing it on patients that each fit has not seen")
+        trials = run_experiments(model, cohort, model.card.recipe, spread)
         held_out = {name: trial.figures.positive for name, trial in trials.items()}
         model = replace(model, card=model.card.model_copy(update={"held_out": held_out}))
         model.save(output.folder)
         for name, trial in trials.items():
-            say(f"{name}: {trial.figures}")
+            log_lines(f"{name}: {trial.figures}")
         summary = {
             "model": model.about,
             "scorers": model.card.scorers,

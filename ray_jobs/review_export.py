@@ -8,14 +8,14 @@ import pandas as pd
 from mucosa.conf.schema import ReviewExport
 from mucosa.libs.annotations import geojson_text
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import file_name_for, on_disk, write_whole
-from mucosa.libs.manifest import Entry, read_entries
+from mucosa.libs.io.files import file_name_for, on_disk, write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.manifest import ManifestRow, read_entries
 from mucosa.libs.review.database import SQLITE_FILE, Database
 from mucosa.libs.review.feedback import Feedback, gather_feedback
-from mucosa.libs.tables import csv_text
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say
-from mucosa.ray_jobs.runtime.inputs import state_of
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import Output, open_output
 
 
@@ -27,7 +27,10 @@ def run(config: ReviewExport) -> int:
     if not (marked := gather_feedback(database)):
         raise InputError("no reviewer has marked a cell or an area of a ganglion search yet")
     earlier = read_entries(config.also) if config.also else []
-    inputs = [(each.sheet, geojson_text(each.shapes)) for each in marked], state_of(earlier)
+    inputs = (
+        [(each.sheet, geojson_text(each.shapes)) for each in marked],
+        inputs_fingerprint(earlier),
+    )
     with open_output(config, ("manifest.csv", "annotations"), inputs) as output:
         rows, problems = {str(entry.path): _earlier_row(entry) for entry in earlier}, []
         for each in marked:
@@ -37,8 +40,8 @@ def run(config: ReviewExport) -> int:
                 rows[each.sheet.path] = _reviewed_row(each, output)
             except InputError as error:
                 problems.append(str(error))
-                say(problems[-1])
-        write_whole(output.folder / "manifest.csv", csv_text(pd.DataFrame(list(rows.values()))))
+                log_lines(problems[-1])
+        write_atomic(output.folder / "manifest.csv", csv_text(pd.DataFrame(list(rows.values()))))
         shapes = {
             each.sheet.name: pd.Series([s.label for s in each.shapes]).value_counts().to_dict()
             for each in marked
@@ -47,7 +50,7 @@ def run(config: ReviewExport) -> int:
     return SOME_FAILED if problems else ALL_DONE
 
 
-def _earlier_row(entry: Entry) -> dict[str, object]:
+def _earlier_row(entry: ManifestRow) -> dict[str, object]:
     columns = "path", "patient", "mpp", "annotations", "age", "scanner", "stain", "split"
     return {
         **dict(zip(columns, map(functools.partial(getattr, entry), columns), strict=True)),
@@ -58,7 +61,7 @@ def _earlier_row(entry: Entry) -> dict[str, object]:
 def _reviewed_row(feedback: Feedback, output: Output) -> dict[str, object]:
     sheet, dossier = feedback.sheet, feedback.dossier
     name = f"annotations/{file_name_for(sheet.file().path.name, sheet.path)}.geojson"
-    write_whole(output.folder / name, geojson_text(feedback.shapes, sheet.origin))
+    write_atomic(output.folder / name, geojson_text(feedback.shapes, sheet.origin))
     return {
         **sheet.model_dump(include={"path", "mpp", "scanner"}),
         **dossier.model_dump(include={"patient", "age"}),

@@ -8,17 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from mucosa.conf.schema import SlidesInspect
-from mucosa.libs import tables
-from mucosa.libs.files import Location, write_whole
-from mucosa.libs.manifest import Entry, read_entries
-from mucosa.libs.name_pattern import compile_pattern
+from mucosa.libs.io import tables
+from mucosa.libs.io.files import Location, write_atomic
+from mucosa.libs.io.name_pattern import compile_pattern
+from mucosa.libs.manifest import ManifestRow, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.slides.preflight import Preflight, inspect
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import say_of
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, state_of
+from mucosa.ray_jobs.runtime.console import log_result
+from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.start import start_workers
+from mucosa.ray_jobs.runtime.workers.start import start_workers
 
 
 def run(config: SlidesInspect) -> int:
@@ -27,14 +27,16 @@ def run(config: SlidesInspect) -> int:
     drafts = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
     wanted, left_out = by_stain(entries)
     with (
-        open_output(config, ["manifest.csv"] if drafts else [], state_of(entries)) as output,
+        open_output(
+            config, ["manifest.csv"] if drafts else [], inputs_fingerprint(entries)
+        ) as output,
         start_workers(output, wanted) as workers,
     ):
 
-        def lead(item: tuple[int, Entry]) -> Preflight:
+        def lead(item: tuple[int, ManifestRow]) -> Preflight:
             position, entry = item
             work = partial(inspect, every_tile=config.every_tile)
-            found = attempt(entry, lambda: workers.spread(work, [entry.file(config.mpp)])[0])
+            found = attempt(entry, lambda: workers.map(work, [entry.file(config.mpp)])[0])
             report = Preflight(problems=[found]) if isinstance(found, str) else found
             if pattern and not pattern.fullmatch(entry.name):
                 report.problems.append(f"{entry.name} does not match {config.pattern}")
@@ -43,7 +45,7 @@ def run(config: SlidesInspect) -> int:
             return report
 
         reports = dict(
-            zip(wanted, workers.each("Inspecting", lead, list(enumerate(wanted))), strict=True)
+            zip(wanted, workers.for_each("Inspecting", lead, list(enumerate(wanted))), strict=True)
         )
         for entry, report in reports.items():
             facts = (
@@ -53,7 +55,7 @@ def run(config: SlidesInspect) -> int:
             )
             scale = f", {report.mpp:.4g} µm/px" if report.mpp else ""
             tissue = f", {report.tissue_mm2:.1f} mm² of tissue" if report.tissue_mm2 else ""
-            say_of(f"{entry.name}: {facts}{scale}{tissue}", report.problems)
+            log_result(f"{entry.name}: {facts}{scale}{tissue}", report.problems)
         if drafts:
             rows = [
                 {
@@ -67,13 +69,13 @@ def run(config: SlidesInspect) -> int:
                 }
                 for entry, report in reports.items()
             ]
-            write_whole(output.folder / "manifest.csv", tables.csv_text(pd.DataFrame(rows)))
+            write_atomic(output.folder / "manifest.csv", tables.csv_text(pd.DataFrame(rows)))
         slides = {entry.name: report for entry, report in reports.items()}
         output.finish({"slides": slides, "left_out": left_out})
     return SOME_FAILED if any(report.problems for report in reports.values()) else ALL_DONE
 
 
-def _seen_from(folder: Location, entry: Entry) -> str:
+def _seen_from(folder: Location, entry: ManifestRow) -> str:
     if isinstance(entry.path, Path) and isinstance(folder, Path):
         return Path(os.path.relpath(entry.path, folder)).as_posix()
     return entry.path.as_uri() if isinstance(entry.path, Path) else str(entry.path)

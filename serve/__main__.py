@@ -9,7 +9,7 @@ from mucosa.conf.schema import Serve
 from mucosa.libs.errors import InputError, explain
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
 from mucosa.ray_jobs.runtime.command import ALL_DONE, execute
-from mucosa.ray_jobs.runtime.console import say
+from mucosa.ray_jobs.runtime.console import log_lines
 
 
 def run(config: Serve) -> int:
@@ -21,7 +21,7 @@ def run(config: Serve) -> int:
         from ray import serve
 
         from mucosa.serve.app import NAME, build
-        from mucosa.serve.site import ADMIN_TOKEN
+        from mucosa.serve.context import ADMIN_TOKEN
 
         logging.getLogger("ray.serve").disabled = True
         application = build(config)
@@ -30,13 +30,13 @@ def run(config: Serve) -> int:
             serve.run(application, name=NAME)
         except RuntimeError as error:
             raise InputError(explain(error, "starting the server")) from error
-        say(f"Serving at http://{config.host}:{config.port}; the API is described at /docs")
-        say(f"The admin's token is in {config.out}/{ADMIN_TOKEN}")
+        log_lines(f"Serving at http://{config.host}:{config.port}; the API is described at /docs")
+        log_lines(f"The admin's token is in {config.out}/{ADMIN_TOKEN}")
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             signal.pause()
         except KeyboardInterrupt:
-            say("Stopped. Unfinished jobs go on at the next start.")
+            log_lines("Stopped. Unfinished jobs go on at the next start.")
     return ALL_DONE
 
 

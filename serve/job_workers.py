@@ -10,10 +10,9 @@ from ray.serve.exceptions import BackPressureError
 from mucosa.conf.schema import Compute
 from mucosa.conf.server import Served
 from mucosa.libs.parallel import Item, Result
-from mucosa.ray_jobs.runtime.fan_out import Workers
-from mucosa.serve.calls import ask
+from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.serve.models import device_of, most_replicas
-from mucosa.serve.replica import REQUESTS_AT_ONCE
+from mucosa.serve.replica import REQUESTS_AT_ONCE, call_with_retry
 
 
 class Cancelled(BaseException):
@@ -28,10 +27,10 @@ class ReplicaWorkers(Workers):
         self._served, self.cancelled = served, False
         self._handle, self._loop = handle, loop
         # Enough to call up every replica, and to leave room for requests that want an answer now.
-        self._room = asyncio.Semaphore(self.width * REQUESTS_AT_ONCE // 2)
+        self._room = asyncio.Semaphore(self.parallelism * REQUESTS_AT_ONCE // 2)
 
     @property
-    def width(self) -> int:
+    def parallelism(self) -> int:
         return most_replicas(self._served)
 
     def _submit(
@@ -51,7 +50,7 @@ class ReplicaWorkers(Workers):
         async with self._room:
             while not self.cancelled:
                 try:
-                    return await ask(self._handle.run, work, item)
+                    return await call_with_retry(self._handle.run, work, item)
                 except BackPressureError:
                     await asyncio.sleep(1)
         return None

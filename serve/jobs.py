@@ -16,11 +16,11 @@ from mucosa.conf.schema import JOBS
 from mucosa.conf.server import Served
 from mucosa.libs.errors import explain, is_storage_failure
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.review.cases import add_run
-from mucosa.libs.review.tables import SlideJob, now
+from mucosa.libs.review.case_store import add_run
+from mucosa.libs.review.tables import JobRow, now
 from mucosa.ray_jobs.runtime.lock import BusyError
+from mucosa.serve.context import ServerContext
 from mucosa.serve.job_workers import Cancelled, ReplicaWorkers
-from mucosa.serve.site import Site
 
 COMMANDS = {"hca": "hca_search", "eos": "eos_count", "eoe": "eoe_predict"}
 MANIFEST, OUT = "manifest.csv", "out"
@@ -38,10 +38,10 @@ class State(StrEnum):
 
 class JobRunner:
     async def __init__(  # type: ignore[misc]
-        self, site: Site, models: Mapping[str, Any], served: Mapping[str, Served]
+        self, context: ServerContext, models: Mapping[str, Any], served: Mapping[str, Served]
     ) -> None:
-        await asyncio.to_thread(site.require_shared)
-        self._site, self._models, self._served = site, models, served
+        await asyncio.to_thread(context.require_shared)
+        self._site, self._models, self._served = context, models, served
         self._lanes = [asyncio.create_task(self._take_jobs()) for _ in range(JOBS_AT_ONCE)]
 
     async def _take_jobs(self) -> None:
@@ -54,19 +54,17 @@ class JobRunner:
                 logging.getLogger("ray.serve").exception("A job was interrupted")
             await asyncio.sleep(BEAT_S)
 
-    def _claim(self) -> SlideJob | None:
-        silent = (SlideJob.state == State.RUNNING) & (SlideJob.heard_at < now() - GIVEN_UP_AFTER)
-        free = (SlideJob.state == State.QUEUED) | silent
+    def _claim(self) -> JobRow | None:
+        silent = (JobRow.state == State.RUNNING) & (JobRow.heard_at < now() - GIVEN_UP_AFTER)
+        free = (JobRow.state == State.QUEUED) | silent
         with self._site.database.session() as session:
-            if (
-                first := session.scalar(select(SlideJob.id).where(free).order_by(SlideJob.id))
-            ) is None:
+            if (first := session.scalar(select(JobRow.id).where(free).order_by(JobRow.id))) is None:
                 return None
-            taken = {"state": State.RUNNING, "starts": SlideJob.starts + 1, "heard_at": now()}
-            claim = update(SlideJob).where(SlideJob.id == first, free).values(taken)
-            return session.scalar(claim.returning(SlideJob))
+            taken = {"state": State.RUNNING, "starts": JobRow.starts + 1, "heard_at": now()}
+            claim = update(JobRow).where(JobRow.id == first, free).values(taken)
+            return session.scalar(claim.returning(JobRow))
 
-    async def _see_through(self, job: SlideJob) -> None:
+    async def _see_through(self, job: JobRow) -> None:
         if job.starts > MOST_STARTS or job.task not in self._models:
             cause = (
                 (job.error or "it was interrupted too often")
@@ -89,7 +87,7 @@ class JobRunner:
             workers.cancelled = True
             await ending
 
-    def _run(self, job: SlideJob, workers: ReplicaWorkers) -> dict[str, Any]:
+    def _run(self, job: JobRow, workers: ReplicaWorkers) -> dict[str, Any]:
         """The very command, with replicas for its workers. It resumes as the command does."""
         folder, command = self._site.job_folder(job.folder), COMMANDS[job.task]
         keys = {
@@ -116,10 +114,8 @@ class JobRunner:
             return {"error": explain(error, "the job"), **ended}
         return {"state": State.DONE, "cases": cases, "error": None}
 
-    def _record(self, job: SlideJob, **values: object) -> bool:
+    def _record(self, job: JobRow, **values: object) -> bool:
         """False if the job was cancelled, or is another runner's by now."""
-        ours = update(SlideJob).filter_by(id=job.id, starts=job.starts, state=State.RUNNING)
+        ours = update(JobRow).filter_by(id=job.id, starts=job.starts, state=State.RUNNING)
         with self._site.database.session() as session:
-            return bool(
-                session.scalar(ours.values(heard_at=now(), **values).returning(SlideJob.id))
-            )
+            return bool(session.scalar(ours.values(heard_at=now(), **values).returning(JobRow.id)))

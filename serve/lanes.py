@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.archives import lanes_in_archive
-from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.rcc import lane_or_cause, looks_like_rcc
+from mucosa.libs.io.tables import Row, read_table
+from mucosa.libs.mrna.formats.archives import lanes_in_archive
+from mucosa.libs.mrna.formats.lane import Lane
+from mucosa.libs.mrna.formats.rcc import lane_or_cause, looks_like_rcc
 from mucosa.libs.mrna.sources import COLUMNS, Source, require_each_once
-from mucosa.libs.tables import Row, read_table
 from mucosa.serve.uploads import Upload
 
 MOST_LANES = 200

@@ -6,7 +6,7 @@ from ray import serve
 
 from mucosa.conf.server import Served
 from mucosa.libs.eoe.model import Classifier
-from mucosa.libs.eoe.reading import Reading, read_image
+from mucosa.libs.eoe.scoring import PatchScores, score_image
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.eos.counting import Count, count_site, count_slide
@@ -16,62 +16,64 @@ from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import explain
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import Model
+from mucosa.libs.hca.model import HcaModel
 from mucosa.libs.mrna.cohort import Cohort
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import Score, cohort_for, score_cohort
-from mucosa.libs.parallel import in_turn, usable_cores
+from mucosa.libs.parallel import serial_map, usable_cores
 from mucosa.libs.slides import SlideFile
-from mucosa.serve.answers import Classified, Counted, ModelIdentity, Scored
 from mucosa.serve.lanes import LaneRequest
 from mucosa.serve.replica import FULL_BATCH, REQUESTS_AT_ONCE, NetReplica
+from mucosa.serve.schemas import ClassifyResponse, CountResponse, ModelIdentity, ScoreResponse
 from mucosa.serve.uploads import Upload
 
 QUIET = {"enable_access_log": False}
 
 
 class ImageClassifier(NetReplica):
-    async def classify(self, images: list[Upload], mpp: float | None, vote: Vote) -> Classified:
+    async def classify(
+        self, images: list[Upload], mpp: float | None, vote: Vote
+    ) -> ClassifyResponse:
         def predict(image: Upload) -> Prediction:
             try:
                 with image.as_slide(mpp) as file:
-                    reading = read_image(file, self.model.examiner(), in_turn)
+                    reading = score_image(file, self.model.scorer(), serial_map)
             except Exception as error:
-                reading = Reading.failed(explain(error, image.name))
+                reading = PatchScores.failed(explain(error, image.name))
             return Prediction.of(image.name, reading, classes, vote)
 
         classes = self.model.card.classes
         predictions = [await self.run(predict, image) for image in images]
-        return Classified(model=self.about, positive=classes[1], predictions=predictions)
+        return ClassifyResponse(model=self.about, positive=classes[1], predictions=predictions)
 
 
 class EosinophilCounter(NetReplica):
-    async def count(self, images: list[Upload], mpp: float | None, rule: Counting) -> Counted:
+    async def count(self, images: list[Upload], mpp: float | None, rule: Counting) -> CountResponse:
         def count(image: Upload) -> Count:
             try:
                 with image.as_slide(mpp) as file:
-                    found = detect(file, self.model, in_turn)
+                    found = detect(file, self.model, serial_map)
             except Exception as error:
                 found = Detections.failed(explain(error, image.name))
             return count_slide(image.name, found, rule)
 
         counts = [await self.run(count, image) for image in images]
-        return Counted(model=self.about, slides=counts, peak=count_site(counts))
+        return CountResponse(model=self.about, slides=counts, peak=count_site(counts))
 
 
 class GanglionSearch(NetReplica):
     async def search(self, file: SlideFile) -> Findings:
         """On this replica alone. A job spreads one slide over them all."""
-        return await self.run(lambda each: search_slide(each, self.model, spread=in_turn), file)
+        return await self.run(lambda each: search_slide(each, self.model, spread=serial_map), file)
 
 
 class MrnaScorer:
     def __init__(self, model: ScoreModel) -> None:
         self._model, self._about = model, ModelIdentity(**model.about)
 
-    async def score(self, request: LaneRequest) -> Scored:
+    async def score(self, request: LaneRequest) -> ScoreResponse:
         scores = await self._score_together(cohort_for(self._model, request.source()))
-        return Scored(model=self._about, positive=self._model.card.positive, scores=scores)
+        return ScoreResponse(model=self._about, positive=self._model.card.positive, scores=scores)
 
     @serve.batch(max_batch_size=FULL_BATCH, batch_wait_timeout_s=0)
     async def _score_together(self, cohorts: list[Cohort]) -> list[list[Score]]:
@@ -83,7 +85,7 @@ class MrnaScorer:
 def bind(task: str, served: Served) -> serve.Application:
     """The deployment of `hca`, `eos`, `eoe` or `mrna`, to put into any graph."""
     kinds: dict[str, tuple[Any, Any]] = {
-        "hca": (GanglionSearch, Model),
+        "hca": (GanglionSearch, HcaModel),
         "eos": (EosinophilCounter, EosModel),
         "eoe": (ImageClassifier, Classifier),
         "mrna": (MrnaScorer, ScoreModel),

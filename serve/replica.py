@@ -1,6 +1,7 @@
 """A replica that holds nets. Requests run on threads, and their calls of a net are batched."""
 
 import asyncio
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,13 +10,14 @@ from typing import Any
 
 import numpy as np
 from ray import serve
+from ray.exceptions import RayActorError, RayTaskError
 
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.bundle import Bundle, wrap_every_net
 from mucosa.libs.nets.spec import Net
 from mucosa.libs.parallel import Item, Result
-from mucosa.ray_jobs.runtime.fan_out import run_part
-from mucosa.serve.answers import ModelIdentity
+from mucosa.ray_jobs.runtime.workers.base import run_task
+from mucosa.serve.schemas import ModelIdentity
 
 REQUESTS_AT_ONCE = 4
 FULL_BATCH = 64
@@ -57,7 +59,7 @@ class NetReplica:
 
     async def run(self, work: Callable[[Item], Result], item: Item) -> Result:
         """A part of a job, or a whole request."""
-        return await self._loop.run_in_executor(self._threads, run_part, work, item)
+        return await self._loop.run_in_executor(self._threads, run_task, work, item)
 
     def _submit(self, call: NetCall) -> Array:
         return asyncio.run_coroutine_threadsafe(self._infer(call), self._loop).result()
@@ -66,3 +68,17 @@ class NetReplica:
     @serve.batch(max_batch_size=FULL_BATCH, batch_wait_timeout_s=0, batch_size_fn=_fullness)
     async def _infer(self, calls: list[NetCall]) -> list[Array]:
         return await self._loop.run_in_executor(self._inference, run_together, calls)
+
+
+TRIES = 4
+
+
+async def call_with_retry(method: Any, *arguments: object) -> Any:
+    """`method` is a handle's. No model keeps state, so asking again is safe."""
+    try:
+        for _ in range(TRIES - 1):
+            with contextlib.suppress(RayActorError):
+                return await method.remote(*arguments)
+        return await method.remote(*arguments)
+    except RayTaskError as error:
+        raise error.cause from None

@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 from mucosa.libs.eoe.patches import LARGEST_PHOTOGRAPH_PX
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import Entry
+from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.formats import PHOTO, SIGNATURES, TIFF, open_pyramid
 
@@ -48,7 +48,7 @@ class Upload:
     def as_slide(self, mpp: float | None) -> Iterator[SlideFile]:
         self.require_photograph()
         with self.on_disk() as path:
-            yield Entry.alone(self.name, path).file(mpp)
+            yield ManifestRow.alone(self.name, path).file(mpp)
 
     def require_photograph(self) -> None:
         """From its header alone."""

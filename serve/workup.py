@@ -10,9 +10,9 @@ from mucosa.libs import workup
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import InputError, explain
-from mucosa.serve.answers import WorkedUp
-from mucosa.serve.calls import ask
 from mucosa.serve.lanes import LaneRequest
+from mucosa.serve.replica import call_with_retry
+from mucosa.serve.schemas import WorkupResponse
 from mucosa.serve.uploads import Upload
 
 CLASSIFIER, COUNT, MRNA = "image classifier", "eosinophil count", "mRNA score"
@@ -20,7 +20,7 @@ CLASSIFIER, COUNT, MRNA = "image classifier", "eosinophil count", "mRNA score"
 
 async def work_up(
     models: Mapping[str, Any], images: list[Upload], mpp: float | None, lanes: LaneRequest
-) -> WorkedUp:
+) -> WorkupResponse:
     """`models` has the handles of those of `eoe`, `eos` and `mrna` that are served."""
     faults: dict[str, list[str]] = {}
 
@@ -30,7 +30,7 @@ async def work_up(
                 raise InputError(
                     "nothing was sent for it" if task in models else "it is not served"
                 )
-            return await ask(getattr(models[task], method), *arguments)
+            return await call_with_retry(getattr(models[task], method), *arguments)
         except BackPressureError:
             raise
         except Exception as error:  # the others' findings are still worth having
@@ -52,4 +52,4 @@ async def work_up(
         (score,) = scored.scores
         findings[MRNA], faults[MRNA] = workup.of_score(score, scored.positive), score.reasons
     comparison = workup.compare(findings, faults)
-    return WorkedUp(**dict(comparison), classifier=classified, count=counted, mrna=scored)
+    return WorkupResponse(**dict(comparison), classifier=classified, count=counted, mrna=scored)

@@ -10,21 +10,21 @@ import numpy as np
 import tifffile
 
 from mucosa.libs.annotations import geojson_text
-from mucosa.libs.manifest import Entry, Specimen
+from mucosa.libs.manifest import ManifestRow, Specimen
 from mucosa.ray_jobs.cli import main
 
 COMMAND = str(Path(sys.executable).with_name("mucosa"))
 GLASS = 243
 
 
-def fit_in_process(lesson, seed=0, feed=None):
+def fit_in_process(task, seed=0, read_batches=None):
     """Trains without Ray Train, which takes long to start."""
-    from mucosa.libs.nets.practice import make_optimizer, practise, start_round
+    from mucosa.libs.nets.pytorch.loop import make_optimizer, start_round, train_round
 
-    optimizer = make_optimizer(lesson)
-    for index in range(lesson.schedule.rounds):
-        turn = start_round(lesson.schedule, index, (seed,), 1, feed)
-        practise(lesson, lesson.net, optimizer, turn)
+    optimizer = make_optimizer(task)
+    for index in range(task.schedule.rounds):
+        round_ = start_round(task.schedule, index, (seed,), 1, read_batches)
+        train_round(task, task.net, optimizer, round_)
 
 
 def run_command(*words, **options):
@@ -74,4 +74,4 @@ def annotated(path, shapes, **fields):
     annotations = path.with_suffix(".geojson")
     annotations.write_text(geojson_text(shapes))
     fields = {"patient": "p", "specimen": Specimen("c", "s"), **fields}
-    return Entry(path.name, path, annotations=annotations, **fields)
+    return ManifestRow(path.name, path, annotations=annotations, **fields)

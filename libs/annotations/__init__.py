@@ -11,8 +11,7 @@ from mucosa.libs.annotations.asap import asap_text, parse_asap
 from mucosa.libs.annotations.geojson import geojson_text, parse_geojson
 from mucosa.libs.annotations.shape import Shape
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
-from mucosa.libs.text import decode_text
+from mucosa.libs.io.files import Location, decode_text
 
 __all__ = ["Shape", "asap_text", "geojson_text", "read_annotations"]
 

@@ -10,11 +10,11 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from mucosa.libs.annotations import Shape, read_annotations
-from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.domain_shift import Appearance
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import Entry
+from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.slides import Box, Slide, SlideFile
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import appearance_of, blank_message, find_tissue
@@ -32,7 +32,7 @@ UNCHECKED = re.compile(r".* candidate(, .*)?|peak field")
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class LabelSet:
     targets: tuple[str, ...]
     layers: tuple[str, ...]
     target_free_layers: tuple[str, ...]
@@ -45,7 +45,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class LabelledSlide:
-    entry: Entry
+    entry: ManifestRow
     file: SlideFile
     tissue: Raster
     cells: Points
@@ -101,7 +101,7 @@ def distances(points: Points, others: Points) -> Array:
 
 
 def read_labels(
-    entry: Entry, fallback_mpp: float | None, vocabulary: Vocabulary, renames: Mapping[str, str]
+    entry: ManifestRow, fallback_mpp: float | None, label_set: LabelSet, renames: Mapping[str, str]
 ) -> LabelledSlide:
     """Raises `InputError` for anything that would teach a net something untrue."""
     slide = entry.file(fallback_mpp).open()
@@ -110,11 +110,11 @@ def read_labels(
         raise InputError(f"{entry.name} has no annotations; name them in the manifest")
     shapes = read_annotations(entry.annotations, slide.pyramid.origin) if entry.annotations else []
     source = (entry.annotations or entry.path).name
-    classed = _classify(shapes, source, vocabulary, renames)
+    classed = _classify(shapes, source, label_set, renames)
     if not classed and not entry.complete:
         but = f" but {len(shapes)} unchecked candidates" if shapes else ""
         raise InputError(f"{source} holds no annotations{but}")
-    parts = _by_class(classed, slide, source, vocabulary)
+    parts = _by_class(classed, slide, source, label_set)
     whole = shapely.box(0, 0, slide.width * slide.mpp, slide.height * slide.mpp)
 
     def area(*labels: str) -> BaseGeometry:
@@ -124,8 +124,8 @@ def read_labels(
     def centres(*labels: str) -> Points:
         return shapely.get_coordinates([each.centroid for label in labels for each in parts[label]])
 
-    cells = centres(*vocabulary.targets)
-    cell_classes = np.array([name for name in vocabulary.targets for _ in parts[name]], str)
+    cells = centres(*label_set.targets)
+    cell_classes = np.array([name for name in label_set.targets for _ in parts[name]], str)
     once = distinct(cells, SAME_MARK_UM)
     if contradictions := int(covers(area(NEGATIVE_AREA), cells).sum()):
         raise InputError(f"{source} marks {contradictions} cells inside a negative area")
@@ -143,8 +143,8 @@ def read_labels(
         uncertain=centres(UNCERTAIN),
         look_alikes=centres(LOOK_ALIKE),
         marked=marked,
-        known=marked | (area(*vocabulary.target_free_layers) - area(UNCERTAIN)),
-        layers={name: area(name) for name in vocabulary.layers if parts[name]},
+        known=marked | (area(*label_set.target_free_layers) - area(UNCERTAIN)),
+        layers={name: area(name) for name in label_set.layers if parts[name]},
         unchecked=len(shapes) - len(classed),
         appearance=appearance_of(found),
     )
@@ -152,18 +152,18 @@ def read_labels(
     return labelled
 
 
-def require_examples(slides: Sequence[LabelledSlide], vocabulary: Vocabulary) -> None:
+def require_examples(slides: Sequence[LabelledSlide], label_set: LabelSet) -> None:
     if not any(len(slide.cells) for slide in slides):
-        raise InputError(f"no '{vocabulary.targets[0]}' is annotated on the training slides")
+        raise InputError(f"no '{label_set.targets[0]}' is annotated on the training slides")
     if all(slide.known.is_empty for slide in slides):
         raise InputError(f"nothing is known to be background; mark an '{AREA_OF_INTEREST}'")
 
 
 def _classify(
-    shapes: list[Shape], source: str, vocabulary: Vocabulary, renames: Mapping[str, str]
+    shapes: list[Shape], source: str, label_set: LabelSet, renames: Mapping[str, str]
 ) -> list[Shape]:
     """Labels each shape with its class of the vocabulary, and drops the unchecked candidates."""
-    classes = {name.casefold(): name for name in vocabulary.classes}
+    classes = {name.casefold(): name for name in label_set.classes}
     classes |= {old.casefold(): classes[new.casefold()] for old, new in renames.items()}
     keys = {each.label: each.label.strip().casefold() for each in shapes}
     # A misspelt class inside an area of interest would be learned as background.
@@ -173,7 +173,7 @@ def _classify(
         names = ", ".join(f"'{name}'" if name else "'' (unclassified)" for name in sorted(unknown))
         raise InputError(
             f"{source} has shapes of no known class: {names}; map each to one of "
-            f"{', '.join(vocabulary.classes)}, as in classes='{{GC: {vocabulary.targets[0]}}}'"
+            f"{', '.join(label_set.classes)}, as in classes='{{GC: {label_set.targets[0]}}}'"
         )
     return [
         replace(each, label=label) for each in shapes if (label := classes.get(keys[each.label]))
@@ -181,14 +181,14 @@ def _classify(
 
 
 def _by_class(
-    shapes: list[Shape], slide: Slide, source: str, vocabulary: Vocabulary
+    shapes: list[Shape], slide: Slide, source: str, label_set: LabelSet
 ) -> dict[str, list[BaseGeometry]]:
     """Returns the separate points and outlines of each class, in microns."""
     bounds = shapely.box(0, 0, slide.width * slide.mpp, slide.height * slide.mpp)
     parts: dict[str, list[BaseGeometry]] = defaultdict(list)
     for shape in (each for each in shapes if each.label != IGNORE):
         label, geometry = shape.label, shapely.transform(shape.geometry, lambda xy: xy * slide.mpp)
-        is_cell = label in vocabulary.targets
+        is_cell = label in label_set.targets
         for part in _cell_outlines(geometry) if is_cell else shapely.get_parts(geometry):
             x, y = shapely.get_coordinates(part.centroid)[0] / slide.mpp
             has = f"{source} has '{label}' at x={x:.0f}, y={y:.0f}"

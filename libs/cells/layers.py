@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Array, Mask
-from mucosa.libs.logits import softmax
+from mucosa.libs.arrays import Array, Mask, softmax
 from mucosa.libs.nets.predict import predict
-from mucosa.libs.nets.spec import ALIGN_PX, Net, NetSpec, TransformerSpec
-from mucosa.libs.parallel import Spread
+from mucosa.libs.nets.spec import ALIGN_PX, DenseSpec, Net, TransformerSpec
+from mucosa.libs.parallel import MapFn
 from mucosa.libs.slides import Box, Slide
 from mucosa.libs.slides.cover import cover
 from mucosa.libs.slides.raster import Raster, dilate
@@ -35,19 +34,19 @@ class Layers:
     names: tuple[str, ...]
     tissue: Raster
     # For each layer, from 0 to 255. Bytes, because the map spans the slide.
-    beliefs: Array
+    probabilities: Array
 
-    def belief(self, name: str) -> Array:
+    def probability(self, name: str) -> Array:
         """A layer that the model does not know has no belief anywhere."""
         if name not in self.names:
-            return np.zeros(self.beliefs.shape[:2], np.uint8)
-        return self.beliefs[..., self.names.index(name)]
+            return np.zeros(self.probabilities.shape[:2], np.uint8)
+        return self.probabilities[..., self.names.index(name)]
 
     @functools.cached_property
     def likeliest(self) -> Array:
         """Indices into `names`, and -1 on glass."""
         likeliest = np.full(self.tissue.values.shape, -1, np.int8)
-        likeliest[self.tissue.values] = self.beliefs[self.tissue.values].argmax(-1)
+        likeliest[self.tissue.values] = self.probabilities[self.tissue.values].argmax(-1)
         return likeliest
 
     def mask(self, *names: str) -> Mask:
@@ -63,14 +62,14 @@ class Layers:
         """
         mask = self.mask(name)
         patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1][mask]
-        sure = self.belief(name)[mask] >= 255 * CONVINCING_PROBABILITY
+        sure = self.probability(name)[mask] >= 255 * CONVINCING_PROBABILITY
         convinces = np.bincount(patches, sure) >= share * np.bincount(patches)
         mask[mask] = convinces[patches]
         return mask
 
     def surely(self, names: tuple[str, ...], probability: float, margin_um: float) -> Mask:
         """Tissue in one of these layers, and at least `margin_um` from any that may not be."""
-        sure = np.any([self.belief(name) >= 255 * probability for name in names], axis=0)
+        sure = np.any([self.probability(name) >= 255 * probability for name in names], axis=0)
         doubtful = dilate(self.tissue.values & ~sure, margin_um / self.tissue.mpp)
         ruled_out: Mask = self.tissue.values & ~doubtful
         return ruled_out
@@ -82,19 +81,21 @@ def regions_of(mask: Raster, side_px: int = REGION_PX) -> list[Box]:
 
 
 def segment(
-    spec: NetSpec, tissue: Raster, work: Callable[[list[Box]], list[Raster]], spread: Spread
+    spec: DenseSpec, tissue: Raster, work: Callable[[list[Box]], list[Raster]], spread: MapFn
 ) -> Layers:
     """`work` is `segment_parts`, given its net and slide wherever it runs."""
     votes = Raster(np.zeros((*tissue.values.shape, len(spec.classes)), np.uint16), tissue.mpp)
     for found in spread(work, _tasks(tissue, spec)):
         for each in found:
             votes.add(each)
-    beliefs, counted = np.zeros(votes.values.shape, np.uint8), votes.values[tissue.values]
-    beliefs[tissue.values] = np.rint(counted * (255 / counted.sum(1, np.float32, keepdims=True)))
-    return Layers(spec.classes, tissue, beliefs)
+    probabilities, counted = np.zeros(votes.values.shape, np.uint8), votes.values[tissue.values]
+    probabilities[tissue.values] = np.rint(
+        counted * (255 / counted.sum(1, np.float32, keepdims=True))
+    )
+    return Layers(spec.classes, tissue, probabilities)
 
 
-def _tasks(tissue: Raster, spec: NetSpec) -> list[list[Box]]:
+def _tasks(tissue: Raster, spec: DenseSpec) -> list[list[Box]]:
     """Cuts the tissue into parts that the net sees at once, and groups them into units of work."""
     if not isinstance(spec, TransformerSpec):
         return [[tissue.crop(box).occupied()] for box in regions_of(tissue, SEGMENTED_REGION_PX)]
@@ -120,15 +121,15 @@ def segment_parts(net: Net, slide: Slide, parts: list[Box]) -> list[Raster]:
     ]
 
 
-def _votes(logits: Array, window: Box, part: Box, spec: NetSpec) -> Raster:
+def _votes(logits: Array, window: Box, part: Box, spec: DenseSpec) -> Raster:
     """Resamples the net's output for a window to a part of the tissue mask's grid."""
     grid = Raster(np.empty((part.height, part.width)), MASK_MPP, part.x, part.y)
     pixels = grid.centres() / spec.mpp - window[:2]
     x, y = cv2.split((pixels / spec.stride_px - 0.5).astype(np.float32))
-    beliefs = [
-        cv2.remap(belief, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        for belief in cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))
+    probabilities = [
+        cv2.remap(probability, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        for probability in cv2.split(np.rint(255 * softmax(logits)).astype(np.uint8))
     ]
     # Where windows overlap, each counts by how much context it has there.
     to_edge = np.minimum(pixels, window[2:] - pixels).min(-1, keepdims=True) * spec.mpp / MASK_MPP
-    return grid.like(np.dstack(beliefs) * to_edge.clip(1, MOST_WEIGHT).astype(np.uint16))
+    return grid.like(np.dstack(probabilities) * to_edge.clip(1, MOST_WEIGHT).astype(np.uint16))

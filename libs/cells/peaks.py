@@ -3,16 +3,15 @@
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Array, Mask, Points
-from mucosa.libs.logits import logit, sigmoid
-from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.arrays import Array, Mask, Points, logit, sigmoid
+from mucosa.libs.nets.spec import DenseSpec
 from mucosa.libs.slides import Box
 
 WINDOW_PX = 512
 AROUND = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1)])
 
 
-def find_peaks(logits: Array, box: Box, spec: NetSpec, floor: float) -> Array:
+def find_peaks(logits: Array, box: Box, spec: DenseSpec, floor: float) -> Array:
     """A row per local maximum above the probability `floor`: x_um, y_um, logit, class index."""
     best = np.ascontiguousarray(logits.max(-1))
     is_peak = (best >= logit(floor)) & (best == cv2.dilate(best, np.ones((3, 3), np.uint8)))

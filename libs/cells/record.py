@@ -7,14 +7,14 @@ import pyarrow as pa
 from pyarrow import parquet
 from pydantic import BaseModel
 
-from mucosa.libs.files import Location, replacing
+from mucosa.libs.io.files import Location, atomic_path
 
 About = TypeVar("About", bound=BaseModel)
 
 
 def save_record(path: Location, about: BaseModel, cells: pd.DataFrame) -> None:
     table = pa.Table.from_pandas(cells, preserve_index=False)
-    with replacing(path) as scratch:
+    with atomic_path(path) as scratch:
         metadata = {"about": about.model_dump_json()}
         parquet.write_table(table.replace_schema_metadata(metadata), scratch)
 

@@ -9,20 +9,20 @@ import numpy as np
 
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.errors import InputError
-from mucosa.libs.labels import require_one_spelling, settle_positive
-from mucosa.libs.manifest import Entry, held_out_patients
+from mucosa.libs.io.labels import require_one_spelling, resolve_positive
+from mucosa.libs.manifest import ManifestRow, held_out_patients
 
-Sizes = Mapping[Entry, tuple[int, int]]
+Sizes = Mapping[ManifestRow, tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Split:
     name: str
-    train: list[Entry]
-    test: list[Entry]
+    train: list[ManifestRow]
+    test: list[ManifestRow]
 
 
-def check_labels(entries: Sequence[Entry]) -> set[str]:
+def check_labels(entries: Sequence[ManifestRow]) -> set[str]:
     if unlabelled := [entry.name for entry in entries if not entry.label]:
         raise InputError(f"{unlabelled[0]} has no label; give a manifest with a label on every row")
     labels = {entry.label for entry in entries}
@@ -30,16 +30,16 @@ def check_labels(entries: Sequence[Entry]) -> set[str]:
     return labels
 
 
-def classes_of(entries: Sequence[Entry], positive: str | None) -> tuple[str, str]:
+def classes_of(entries: Sequence[ManifestRow], positive: str | None) -> tuple[str, str]:
     """The negative class and the positive one."""
     labels = check_labels(entries)
     if len(labels) != 2:
         raise InputError(f"two classes are needed, and the labels are {sorted(labels)}")
-    positive = settle_positive(labels, positive)
+    positive = resolve_positive(labels, positive)
     return (labels - {positive}).pop(), positive
 
 
-def given_splits(entries: list[Entry], *, by_fold: bool) -> list[Split]:
+def given_splits(entries: list[ManifestRow], *, by_fold: bool) -> list[Split]:
     """By the manifest's `fold` column if wanted, else by its `split`; none if it has neither."""
     if by_fold and any(entry.fold for entry in entries):
         folds: dict[str, str] = {}
@@ -69,7 +69,7 @@ def splits_of(sizes: Sizes, recipe: Recipe, *, by_fold: bool) -> list[Split]:
     return splits
 
 
-def watch_split(train: list[Entry], recipe: Recipe) -> Split:
+def validation_split(train: list[ManifestRow], recipe: Recipe) -> Split:
     """The patients that decide when to stop; none unless both parts then have both classes."""
     rng = np.random.default_rng([recipe.seed, 1])
     split = _divided("", train, set_aside(dict.fromkeys(train), recipe.watch_share, rng))
@@ -78,7 +78,9 @@ def watch_split(train: list[Entry], recipe: Recipe) -> Split:
     return Split("", train, [])
 
 
-def set_aside(strata: Mapping[Entry, Hashable], share: float, rng: np.random.Generator) -> set[str]:
+def set_aside(
+    strata: Mapping[ManifestRow, Hashable], share: float, rng: np.random.Generator
+) -> set[str]:
     """Each class's patients are dealt in order of stratum, so each gets its share."""
     labels, kinds = defaultdict(set), defaultdict(set)
     for entry, stratum in strata.items():
@@ -95,7 +97,7 @@ def set_aside(strata: Mapping[Entry, Hashable], share: float, rng: np.random.Gen
     }
 
 
-def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[Entry]:
+def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestRow]:
     groups = defaultdict(list)
     for entry, size in sizes.items():
         groups[size, entry.label].append(entry)
@@ -108,7 +110,7 @@ def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[Entry]:
     return [entry for entry in sizes if entry in kept]
 
 
-def _divided(name: str, entries: list[Entry], tested: set[str]) -> Split:
+def _divided(name: str, entries: list[ManifestRow], tested: set[str]) -> Split:
     return Split(
         name,
         [entry for entry in entries if entry.patient not in tested],

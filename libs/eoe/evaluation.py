@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.eoe.locality import Locality, locality
-from mucosa.libs.eoe.scored import Scored
+from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.eoe.settings import Strategy, Vote
 from mucosa.libs.eoe.voting import call
 from mucosa.libs.errors import InputError
-from mucosa.libs.metrics import Proportion, TwoClassFigures, two_class_figures
+from mucosa.libs.metrics import BinaryMetrics, Proportion, binary_metrics
 from mucosa.libs.status import Status
 
 AGGREGATIONS = {
@@ -24,9 +24,9 @@ HISTOGRAM_BINS = 20
 
 
 class Evaluation(BaseModel, frozen=True):
-    by_image: TwoClassFigures
-    by_patch: TwoClassFigures | None
-    aggregations: dict[str, TwoClassFigures]
+    by_image: BinaryMetrics
+    by_patch: BinaryMetrics | None
+    aggregations: dict[str, BinaryMetrics]
     accuracy_by_size: dict[str, Proportion]
     accuracy_by_downscale: dict[str, Proportion]
     called_positive_by_peak_count: dict[str, Proportion]
@@ -37,7 +37,7 @@ class Evaluation(BaseModel, frozen=True):
     not_called: list[str]
 
 
-def evaluate(scored: Sequence[Scored], strategy: Strategy, vote: Vote) -> Evaluation:
+def evaluate(scored: Sequence[ScoredImage], strategy: Strategy, vote: Vote) -> Evaluation:
     images = [each for each in scored if each.reading.status == Status.OK]
     if not images:
         raise InputError(f"no image could be classified: {scored[0].reading.reason}")
@@ -48,26 +48,26 @@ def evaluate(scored: Sequence[Scored], strategy: Strategy, vote: Vote) -> Evalua
     patches = np.concatenate([each.probabilities for each in images])
     called = np.array([call(each.reading, vote) for each in images])
 
-    def by_image(how: Vote) -> TwoClassFigures:
+    def by_image(how: Vote) -> BinaryMetrics:
         calls = np.array([call(each.reading, how) for each in images])
-        return two_class_figures(truth, calls, means, patients)
+        return binary_metrics(truth, calls, means, patients)
 
     def shares(
-        group_of: Callable[[Scored], str | None], hits: Sequence[bool]
+        group_of: Callable[[ScoredImage], str | None], hits: Sequence[bool]
     ) -> dict[str, Proportion]:
         groups = defaultdict(list)
         for each, hit in sorted(zip(images, hits, strict=True), key=lambda pair: _area(pair[0])):
             groups[group_of(each)].append(hit)
         return {name: Proportion.of(sum(each), len(each)) for name, each in groups.items() if name}
 
-    def size(image: Scored) -> str:
+    def size(image: ScoredImage) -> str:
         return (
             "{} × {}".format(*image.reading.size)
             if few_sizes
             else _band(_area(image) / 1e6, " Mpx")
         )
 
-    def downscale(image: Scored) -> str:
+    def downscale(image: ScoredImage) -> str:
         factor = image.reading.boxes[0, 2:].prod() / strategy.input_px**2
         return f"{factor:.2g}" if few_sizes else _band(factor, "")
 
@@ -80,7 +80,7 @@ def evaluate(scored: Sequence[Scored], strategy: Strategy, vote: Vote) -> Evalua
     by_peak = shares(_peak_band, called.tolist())
     return Evaluation(
         by_image=by_image(vote),
-        by_patch=None if strategy.is_whole else two_class_figures(*by_patch),
+        by_patch=None if strategy.is_whole else binary_metrics(*by_patch),
         aggregations={
             name: by_image(how) for name, how in AGGREGATIONS.items() if not strategy.is_whole
         },
@@ -95,13 +95,13 @@ def evaluate(scored: Sequence[Scored], strategy: Strategy, vote: Vote) -> Evalua
     )
 
 
-def _peak_band(image: Scored) -> str | None:
+def _peak_band(image: ScoredImage) -> str | None:
     """The paper's controls had no eosinophils at all, so those with a few are kept apart."""
     count = image.entry.peak_count
     return None if count is None else "0" if count == 0 else "1–14" if count < 15 else "15 or more"
 
 
-def _area(image: Scored) -> int:
+def _area(image: ScoredImage) -> int:
     return image.reading.size[0] * image.reading.size[1]
 
 

@@ -9,10 +9,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from mucosa.libs.arrays import Array
-from mucosa.libs.eoe.reading import Reading
-from mucosa.libs.files import Location
-from mucosa.libs.logits import sigmoid
+from mucosa.libs.arrays import Array, sigmoid
+from mucosa.libs.eoe.scoring import PatchScores
+from mucosa.libs.io.files import Location
 
 MOST_PATCHES = 100_000
 # Inverse strengths of the penalty. The second serves where there are too few patients to choose.
@@ -22,7 +21,7 @@ INNER_FOLDS = 4
 
 @dataclass(frozen=True)
 class Example:
-    features: Location  # a `Reading`
+    features: Location  # a `PatchScores`
     patient: str
     positive: bool
 
@@ -32,7 +31,7 @@ class Head:
     weights: Array
     bias: float
 
-    def __call__(self, features: Reading) -> Reading:
+    def __call__(self, features: PatchScores) -> PatchScores:
         return replace(
             features, outputs=sigmoid(features.outputs @ self.weights + self.bias)[:, None]
         )
@@ -43,7 +42,7 @@ def fit_head(seed: int, random_labels: bool, examples: Sequence[Example]) -> Hea
     rng = np.random.default_rng(seed)
     each_at_most = max(1, MOST_PATCHES // len(examples))
     rows = [
-        rng.permutation(Reading.load(each.features).outputs)[:each_at_most] for each in examples
+        rng.permutation(PatchScores.load(each.features).outputs)[:each_at_most] for each in examples
     ]
     counts = [len(each) for each in rows]
     patients = np.repeat([each.patient for each in examples], counts)
@@ -68,11 +67,11 @@ def _best_penalty(features: Array, targets: Array, patients: Array) -> float:
     if any(len(set(targets[train])) < 2 for train, _ in folds):
         return PENALTIES[1]
 
-    def surprise(penalty: float) -> float:
+    def loss(penalty: float) -> float:
         guesses = np.empty(len(targets))
         for train, test in folds:
             fitted = _regression(penalty).fit(features[train], targets[train])
             guesses[test] = fitted.predict_proba(features[test])[:, 1]
         return float(log_loss(targets, guesses))
 
-    return min(PENALTIES, key=surprise)
+    return min(PENALTIES, key=loss)

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.stats import mannwhitneyu
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.eoe.scored import Scored
+from mucosa.libs.eoe.scoring import ScoredImage
 
 FEWEST_PATCHES_PER_IMAGE = 6
 # A patch stands out if it scores above this share of the patches of negative images.
@@ -27,7 +27,7 @@ class Locality(BaseModel, frozen=True):
     all_at_edge: float
 
 
-def locality(images: Sequence[Scored]) -> Locality | None:
+def locality(images: Sequence[ScoredImage]) -> Locality | None:
     """None without both classes, or with too few patches in an image to speak of places."""
     positives = [each for each in images if each.positive]
     negatives = [each for each in images if not each.positive]
@@ -59,7 +59,7 @@ def locality(images: Sequence[Scored]) -> Locality | None:
     )
 
 
-def _best_patches(images: Sequence[Scored]) -> list[float]:
+def _best_patches(images: Sequence[ScoredImage]) -> list[float]:
     """One figure per patient, since a patient's images are no independent evidence."""
     best: dict[str, list[float]] = {}
     for each in images:
@@ -67,7 +67,7 @@ def _best_patches(images: Sequence[Scored]) -> list[float]:
     return [float(np.mean(each)) for each in best.values()]
 
 
-def _surroundings(image: Scored, cutoff: float) -> Array:
+def _surroundings(image: ScoredImage, cutoff: float) -> Array:
     """For each patch, the share of its neighbours that stand out, and whether it lacks some."""
     boxes, stands_out = image.reading.boxes, image.probabilities > cutoff
     corners = boxes[:, :2] / boxes[:, 2:]

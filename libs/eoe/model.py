@@ -8,42 +8,41 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from mucosa.libs.appearance import Limits
-from mucosa.libs.arrays import Array
+from mucosa.libs.arrays import Array, sigmoid
 from mucosa.libs.bundle import INT8_SUFFIX, BaseCard, Bundle
+from mucosa.libs.domain_shift import Limits
 from mucosa.libs.eoe.patches import Patches
-from mucosa.libs.eoe.reading import read_image
-from mucosa.libs.eoe.settings import Shortcut, Strategy, Vote
+from mucosa.libs.eoe.scoring import score_image
+from mucosa.libs.eoe.settings import Speedup, Strategy, Vote
 from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import content_digest, digest
-from mucosa.libs.logits import sigmoid
-from mucosa.libs.metrics import TwoClassFigures
-from mucosa.libs.nets.spec import SHARED_STRIDE_PX, Net, PictureSpec, batch_px
+from mucosa.libs.io.files import content_digest, digest
+from mucosa.libs.metrics import BinaryMetrics
+from mucosa.libs.nets.spec import SHARED_STRIDE_PX, ClassifierSpec, Net, batch_px
 from mucosa.libs.slides import SlideFile
 
 CLASSIFIER = "classifier"
 INT8 = CLASSIFIER + INT8_SUFFIX
-NO_SHORTCUT, MAJORITY = Shortcut(), Vote()
+NO_SPEEDUP, MAJORITY = Speedup(), Vote()
 
 
-class Trial(BaseModel, frozen=True):
+class SpeedupCheck(BaseModel, frozen=True):
     allowed: bool = False
     reason: str = "it was not tried"
 
 
-class Card(BaseCard, frozen=True):
+class ClassifierCard(BaseCard, frozen=True):
     task: Literal["eoe"] = "eoe"
     classes: tuple[str, str]  # negative, positive
     strategy: Strategy
     # By image, from patients that it has not seen.
-    held_out: TwoClassFigures | None = None
+    held_out: BinaryMetrics | None = None
     # By the keys that ask for each.
-    shortcuts: dict[str, Trial] = Field({})
+    shortcuts: dict[str, SpeedupCheck] = Field({})
 
 
-class Classifier(Bundle[Card, PictureSpec]):
-    card_kind, needed_nets = Card, (CLASSIFIER,)
+class Classifier(Bundle[ClassifierCard, ClassifierSpec]):
+    card_kind, needed_nets = ClassifierCard, (CLASSIFIER,)
 
     @property
     def identity(self) -> str:
@@ -57,20 +56,20 @@ class Classifier(Bundle[Card, PictureSpec]):
         return cautions
 
     def predict(self, file: SlideFile, vote: Vote = MAJORITY) -> Prediction:
-        reading = read_image(file, self.examiner())
+        reading = score_image(file, self.scorer())
         return Prediction.of(file.path.name, reading, self.card.classes, vote)
 
-    def examiner(self, shortcut: Shortcut = NO_SHORTCUT) -> "NetExaminer":
-        keys = shortcut.typed
-        if keys and not (trial := self.card.shortcuts.get(keys, Trial())).allowed:
+    def scorer(self, speedup: Speedup = NO_SPEEDUP) -> "NetScorer":
+        keys = speedup.typed
+        if keys and not (trial := self.card.shortcuts.get(keys, SpeedupCheck())).allowed:
             raise InputError(f"this model does not allow {keys}: {trial.reason}")
         if keys and self.device != "cpu":
             raise InputError(f"{keys} is for CPUs; add compute.device=cpu")
-        return NetExaminer.by(self, shortcut)
+        return NetScorer.by(self, speedup)
 
 
 @dataclass(frozen=True)
-class NetExaminer:
+class NetScorer:
     """Gives the probability of the positive class, or the features of a net without classes.
 
     A net with prototypes adds each patch's distance from them.
@@ -81,8 +80,8 @@ class NetExaminer:
     share: bool = False
 
     @classmethod
-    def by(cls, model: Classifier, shortcut: Shortcut) -> "NetExaminer":
-        return cls(model, INT8 if shortcut.precision == "int8" else CLASSIFIER, shortcut.share)
+    def by(cls, model: Classifier, speedup: Speedup) -> "NetScorer":
+        return cls(model, INT8 if speedup.precision == "int8" else CLASSIFIER, speedup.share)
 
     @property
     def identity(self) -> str:
@@ -118,14 +117,14 @@ class NetExaminer:
             return outputs
         return np.hstack([sigmoid(np.diff(outputs[:, :2]).astype(float)), outputs[:, 2:]])
 
-    def _shared_maps(self, patches: Patches) -> tuple[Net[PictureSpec], Iterator[Array]]:
+    def _shared_maps(self, patches: Patches) -> tuple[Net[ClassifierSpec], Iterator[Array]]:
         """The back of the net, and for each patch what the front made of its place."""
-        from mucosa.libs.nets.halves import back, front  # onnx is slow to import
+        from mucosa.libs.nets.split_graph import head_of, stem_of  # onnx is slow to import
 
         region, side = patches.region, patches.side_px // SHARED_STRIDE_PX
         pixels = np.ascontiguousarray(patches.read(region))
-        (maps,) = self.model.net(self.net_name, front)(pixels[np.newaxis])
+        (maps,) = self.model.net(self.net_name, stem_of)(pixels[np.newaxis])
         # Rounded up, so that the last patch still reaches the image's edge.
         places = -((region[:2] - patches.corners) // SHARED_STRIDE_PX)
         own = (maps[:, y : y + side, x : x + side] for x, y in places.tolist())
-        return self.model.net(self.net_name, back), own
+        return self.model.net(self.net_name, head_of), own

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.domain_shift import Appearance
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg
 from mucosa.libs.slides import Box, SlideFile
-from mucosa.libs.slides.appearance import measure_appearance
+from mucosa.libs.slides.quality.appearance import measure_appearance
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import (
     HIDDEN,
@@ -99,7 +99,7 @@ class Patches:
         edges = np.array([inside.x, inside.y, inside.right, inside.bottom]) * step
         edges = np.minimum(edges, np.tile(whole[2:], 2))
         source = Box.covering(*edges).grown(math.ceil(2 * step.max()) + 2).overlap(whole)
-        pixels, damage = slide.reduced(source, coarse)
+        pixels, damage = slide.read_downsampled(source, coarse)
         if damage:
             raise InputError(describe_damage(slide.name, damage))
         scaled = Image.fromarray(pixels).resize(
@@ -111,7 +111,7 @@ class Patches:
         return canvas
 
 
-def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
+def tile_grid(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     """The patches that hold enough tissue, and a JPEG of the image."""
     scaled = with_some_scale(file.open())
     tissue = find_tissue(scaled)
@@ -131,7 +131,7 @@ def lay_out(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     patches = Patches(file, size, (width, height), side, corners.reshape(-1, 2))
 
     coarse = _power_of_two(min((patch_px or math.inf) / OVERVIEW_PATCH_PX, max(size) / OVERVIEW_PX))
-    overview, damage = slide.reduced(slide.bounds().scaled(1 / coarse), coarse)
+    overview, damage = slide.read_downsampled(slide.bounds().scaled(1 / coarse), coarse)
     if damage := damage or tissue.damage:
         raise InputError(describe_damage(slide.name, damage))
     stained, preview = find_stain(overview, slide.name)

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from mucosa.libs.eoe.reading import Reading
+from mucosa.libs.eoe.scoring import PatchScores
 from mucosa.libs.reports.charts import panels, plain, png
 from mucosa.libs.reports.pictures import heat, jpeg
 
 Histograms = tuple[list[int], list[int]]
 
 
-def heat_map(reading: Reading) -> bytes:
+def heat_map(reading: PatchScores) -> bytes:
     """The mean probability of the patches over each pixel."""
     preview = simplejpeg.decode_jpeg(reading.preview)
     scale = preview.shape[1] / reading.size[0]

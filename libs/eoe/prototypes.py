@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.model_selection import GroupKFold
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.nets.picture import distance_to, unit_features
+from mucosa.libs.nets.pytorch.classifier import distance_to, unit_features
 
 PROTOTYPES, FOLDS = 32, 3
 # So many images, and so many patches of each, are enough to place the prototypes.

@@ -30,7 +30,7 @@ class Vote(BaseModel, frozen=True, extra="forbid"):
     )
 
 
-class Shortcut(BaseModel, frozen=True, extra="forbid"):
+class Speedup(BaseModel, frozen=True, extra="forbid"):
     """Faster ways to run a classifier on CPUs. Its training finds which leave the calls alone."""
 
     precision: Literal["full", "int8"] = Field(

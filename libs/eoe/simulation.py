@@ -9,8 +9,8 @@ import pandas as pd
 from PIL import Image
 
 from mucosa.libs.arrays import Rgb
-from mucosa.libs.files import replacing, write_whole
-from mucosa.libs.tables import csv_text
+from mucosa.libs.io.files import atomic_path, write_atomic
+from mucosa.libs.io.tables import csv_text
 
 Feature = Literal["local", "global"]
 SIZES = (1120, 896), (1008, 784)
@@ -48,9 +48,9 @@ def write_cohort(folder: Path, feature: Feature, patients: int, seed: int) -> Pa
         if not (path := folder / f"{name}.jpg").exists():
             rng = np.random.default_rng([seed, index])
             pixels = draw_biopsy(SIZES[index // 2 % 2], feature if positive else None, rng)
-            with replacing(path) as scratch:
+            with atomic_path(path) as scratch:
                 Image.fromarray(pixels).save(scratch, "JPEG", quality=92)
         rows.append((path.name, name, "EoE" if positive else "non-EoE", 40 * positive))
     manifest = pd.DataFrame(rows, columns=["path", "patient", "label", "peak_count"])
-    write_whole(folder / "manifest.csv", csv_text(manifest))
+    write_atomic(folder / "manifest.csv", csv_text(manifest))
     return folder / "manifest.csv"

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from mucosa.libs.appearance import Limits
 from mucosa.libs.arrays import Array, Rgb
+from mucosa.libs.domain_shift import Limits
 from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.eoe.settings import Strategy
 
@@ -25,7 +25,7 @@ BASELINES = {
 
 
 @dataclass(frozen=True)
-class TextureExaminer:
+class TextureScorer:
     identity: str = "texture"
     strategy: Strategy = Strategy(name="whole_1000", input_px=1000)  # noqa: RUF009 (frozen)
     batch_px: int = 1

@@ -8,8 +8,8 @@ import simplejpeg
 from pyarrow import parquet
 
 from mucosa.libs.eoe.patches import Patches
-from mucosa.libs.files import Location, digest, replacing
-from mucosa.libs.manifest import Entry
+from mucosa.libs.io.files import Location, atomic_path, digest
+from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.version import code_digest
 
 FORMAT_VERSION = 1
@@ -22,7 +22,7 @@ JPEG_QUALITY = 95
 
 @dataclass(frozen=True)
 class Shard:
-    entry: Entry
+    entry: ManifestRow
     patches: Patches
 
     @property
@@ -49,7 +49,7 @@ class Shard:
             },
             metadata={"format_version": str(FORMAT_VERSION)},
         )
-        with replacing(folder / self.name) as scratch:
+        with atomic_path(folder / self.name) as scratch:
             parquet.write_table(
                 table, scratch, compression="none", use_dictionary=False, write_statistics=False
             )

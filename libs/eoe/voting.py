@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.eoe.reading import Reading
+from mucosa.libs.eoe.scoring import PatchScores
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.status import Status
 
@@ -23,7 +23,9 @@ class Prediction(BaseModel, frozen=True):
     reason: str
 
     @classmethod
-    def of(cls, path: str, reading: Reading, classes: tuple[str, str], vote: Vote) -> "Prediction":
+    def of(
+        cls, path: str, reading: PatchScores, classes: tuple[str, str], vote: Vote
+    ) -> "Prediction":
         uncalled = cls(
             path=path, status=reading.status, patches=len(reading.outputs), reason=reading.reason
         )
@@ -34,7 +36,7 @@ class Prediction(BaseModel, frozen=True):
         return uncalled.model_copy(update=called)
 
 
-def call(reading: Reading, vote: Vote) -> bool | None:
+def call(reading: PatchScores, vote: Vote) -> bool | None:
     """Whether the image is positive. One that was not wholly read is never negative."""
     if not len(reading.outputs) or reading.coverage.unfamiliar:
         return None

@@ -51,7 +51,7 @@ def field_radius_um(field_mm2: float) -> float:
 
 def field_counts(found: Detections, field_mm2: float) -> Array:
     """The sure cells in the field around each point of the epithelium's grid."""
-    grid = found.ground.epithelium
+    grid = found.coverage.epithelium
     size = np.array(grid.box[2:])
     squares = (found.counted(doubtful=False) // grid.mpp).astype(int).clip(0, size - 1)
     return disc_sums(squares, size, field_radius_um(field_mm2) / grid.mpp)
@@ -59,21 +59,21 @@ def field_counts(found: Detections, field_mm2: float) -> Array:
 
 def cells_in_field(found: Detections, count: Count) -> pd.DataFrame:
     """The doubtful ones too, which are not `counted`."""
-    centre = np.array([count.x, count.y], float) * found.ground.mpp
+    centre = np.array([count.x, count.y], float) * found.coverage.mpp
     inside = within(found.points_um, centre, field_radius_um(count.field_mm2))
     cells = found.cells.assign(counted=found.is_counted(doubtful=False))
     return cells[inside & found.is_counted(doubtful=True)]
 
 
 def count_slide(name: str, found: Detections, rule: Counting) -> Count:
-    ground, radius = found.ground, field_radius_um(rule.field_mm2)
+    coverage, radius = found.coverage, field_radius_um(rule.field_mm2)
     about: dict[str, Any] = {"slide": name, "field_mm2": rule.field_mm2}
-    if not ground.read:
-        status, reasons = conclude([ground])
+    if not coverage.read:
+        status, reasons = conclude([coverage])
         return Count(**about, status=status, reasons=reasons)
-    epithelium, sure = ground.epithelium, found.counted(doubtful=False)
+    epithelium, sure = coverage.epithelium, found.counted(doubtful=False)
     about["epithelium_mm2"] = round(area := epithelium.mm2(epithelium.values), 4)
-    width, height = np.array(ground.size) * ground.mpp
+    width, height = np.array(coverage.size) * coverage.mpp
     frame = shapely.box(-width / 2, -height / 2, width / 2, height / 2)
     too_small = (frame & shapely.Point(0, 0).buffer(radius)).area < (
         1 - MOST_FIELD_LOST
@@ -85,18 +85,20 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
             f"is {2 * radius:.0f} µm across"
         )
         about["per_mm2"] = (
-            round(len(sure) / area, 1) if ground.best_section_mm2 and not ground.problems else None
+            round(len(sure) / area, 1)
+            if coverage.best_section_mm2 and not coverage.problems
+            else None
         )
-    elif ground.best_section_mm2 < rule.min_epithelium_mm2:
+    elif coverage.best_section_mm2 < rule.min_epithelium_mm2:
         lacks.append(
-            f"{name} shows {ground.best_section_mm2:.2f} mm² of sure squamous epithelium in its "
+            f"{name} shows {coverage.best_section_mm2:.2f} mm² of sure squamous epithelium in its "
             f"best section, and {rule.min_epithelium_mm2:g} mm² are needed"
         )
-    status, reasons = conclude([ground], lacks)
+    status, reasons = conclude([coverage], lacks)
     about |= {"status": status, "reasons": reasons}
 
     peak, centre = densest_circle(sure, radius)
-    if ground.unfamiliar or (status != Status.OK and peak < rule.threshold):
+    if coverage.unfamiliar or (status != Status.OK and peak < rule.threshold):
         return Count(**about)
     most, doubtful_centre = densest_circle(found.counted(doubtful=True), radius)
     call = (
@@ -109,7 +111,7 @@ def count_slide(name: str, found: Detections, rule: Counting) -> Count:
     if most:
         # The field that someone must check is the one that decides the call.
         shown = centre if peak and call != Call.BORDERLINE else doubtful_centre
-        about["x"], about["y"] = shown / ground.mpp
+        about["x"], about["y"] = shown / coverage.mpp
     above = field_counts(found, rule.field_mm2)[epithelium.values] >= rule.threshold
     return Count(
         **{"per_mm2": round(peak / rule.field_mm2, 1)} | about,

@@ -5,20 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from mucosa.libs.arrays import Mask, Points
+from mucosa.libs.arrays import Mask, Points, sigmoid
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.cells.record import load_record, save_record
-from mucosa.libs.cells.sweep import HIDDEN_REACH_UM, Sweep
+from mucosa.libs.cells.slide_scan import HIDDEN_REACH_UM, SlideScan
 from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER, STROMA
 from mucosa.libs.eos.model import DETECTOR, EosModel
-from mucosa.libs.files import Location
-from mucosa.libs.logits import sigmoid
-from mucosa.libs.parallel import Spread, on_threads
+from mucosa.libs.io.files import Location
+from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.reports.pictures import jpeg, tint
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.raster import Raster, dilate, opened, patches_at
 from mucosa.libs.slides.tissue import MASK_MPP
-from mucosa.libs.status import Coverage
+from mucosa.libs.status import SlideCoverage
 
 # `sure` is of the cell, and `layer_sure` of the layer that it lies in.
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "sure": bool, "layer_sure": bool}
@@ -30,7 +29,7 @@ LIKELY_EPITHELIUM, SURELY_STROMA = 0.7, 0.8
 LEAST_SURE_SHARE = 0.15
 
 
-class Ground(Coverage, frozen=True):
+class CountCoverage(SlideCoverage, frozen=True):
     """All about a slide but its cells."""
 
     fingerprint: str = ""
@@ -49,7 +48,7 @@ class Ground(Coverage, frozen=True):
 
 @dataclass(frozen=True)
 class Detections:
-    ground: Ground
+    coverage: CountCoverage
     # Best first, in level-0 pixels.
     cells: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
@@ -57,11 +56,11 @@ class Detections:
 
     @property
     def retry(self) -> bool:
-        return self.ground.retry
+        return self.coverage.retry
 
     @property
     def points_um(self) -> Points:
-        points: Points = self.cells[["x", "y"]].to_numpy() * self.ground.mpp
+        points: Points = self.cells[["x", "y"]].to_numpy() * self.coverage.mpp
         return points
 
     def is_counted(self, *, doubtful: bool) -> Mask:
@@ -76,53 +75,53 @@ class Detections:
 
     @classmethod
     def failed(cls, problem: str) -> "Detections":
-        return cls(Ground.failed(problem))
+        return cls(CountCoverage.failed(problem))
 
     @classmethod
     def load(cls, path: Location) -> "Detections":
-        return cls(*load_record(path, Ground))
+        return cls(*load_record(path, CountCoverage))
 
     def save(self, path: Location) -> None:
-        save_record(path, self.ground, self.cells)
+        save_record(path, self.coverage, self.cells)
 
 
-def detect(file: SlideFile, model: EosModel, spread: Spread = on_threads) -> Detections:
+def detect(file: SlideFile, model: EosModel, spread: MapFn = thread_map) -> Detections:
     """Raises if the slide cannot be searched at all. What was only partly read is in `problems`."""
-    sweep, thresholds = Sweep.start(file, model, spread), model.card.thresholds
-    layers = sweep.layers()
+    scan, thresholds = SlideScan.start(file, model, spread), model.card.thresholds
+    layers = scan.layers()
     grid = layers.tissue
-    peaks = sweep.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
+    peaks = scan.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
     # No eosinophil shows against red, and the layer under it may be epithelium if any borders it.
-    red = patches_at(sweep.tissue.red, dilate(layers.mask(EPITHELIUM), HIDDEN_REACH_UM / grid.mpp))
+    red = patches_at(scan.tissue.red, dilate(layers.mask(EPITHELIUM), HIDDEN_REACH_UM / grid.mpp))
     # Blurred tissue has no layer that can be trusted, so all of it counts.
-    unsearched, coverage = sweep.gaps(grid, sweep.tissue.hidden | red)
+    unsearched, gaps = scan.gaps(grid, scan.tissue.hidden | red)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
     scores = sigmoid(peaks[:, 2])
     layer_sure = layers.convincing(EPITHELIUM, LEAST_SURE_SHARE)
-    layer_sure &= layers.belief(EPITHELIUM) >= 255 * LIKELY_EPITHELIUM
-    layer_sure &= ~_mostly_other(layers, sweep.tissue.sections)
-    layer_sure |= layers.belief(STROMA) >= 255 * SURELY_STROMA
+    layer_sure &= layers.probability(EPITHELIUM) >= 255 * LIKELY_EPITHELIUM
+    layer_sure &= ~_mostly_other(layers, scan.tissue.sections)
+    layer_sure |= layers.probability(STROMA) >= 255 * SURELY_STROMA
     cells = pd.DataFrame(
         {
-            "x": peaks[:, 0] / sweep.mpp,
-            "y": peaks[:, 1] / sweep.mpp,
+            "x": peaks[:, 0] / scan.mpp,
+            "y": peaks[:, 1] / scan.mpp,
             "score": scores,
             "layer": np.array(layers.names)[grid.like(layers.likeliest).at(peaks[:, :2])],
             "sure": scores >= thresholds.sure,
             "layer_sure": grid.like(layer_sure).at(peaks[:, :2]),
         }
     )
-    ground = Ground(
-        **dict(coverage),
+    coverage = CountCoverage(
+        **dict(gaps),
         fingerprint=file.fingerprint,
-        mpp=sweep.mpp,
-        origin=sweep.origin,
-        size=sweep.tissue.slide_size,
-        best_section_mm2=best_section_mm2(layers, epithelium, sweep.tissue.sections),
+        mpp=scan.mpp,
+        origin=scan.origin,
+        size=scan.tissue.slide_size,
+        best_section_mm2=best_section_mm2(layers, epithelium, scan.tissue.sections),
         epithelium_png=grid.like(epithelium).png(),
-        preview=jpeg(tint(sweep.tissue.preview, unsearched, (0, 0, 0), 0.85)),
+        preview=jpeg(tint(scan.tissue.preview, unsearched, (0, 0, 0), 0.85)),
     )
-    return Detections(ground, cells)
+    return Detections(coverage, cells)
 
 
 def best_section_mm2(layers: Layers, epithelium: Mask, sections: Raster) -> float:
@@ -132,7 +131,7 @@ def best_section_mm2(layers: Layers, epithelium: Mask, sections: Raster) -> floa
 
 
 def _sure_and_thick(layers: Layers, epithelium: Mask) -> Mask:
-    sure = epithelium & (layers.belief(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
+    sure = epithelium & (layers.probability(EPITHELIUM) >= 255 * SURELY_EPITHELIUM)
     thick: Mask = opened(sure, THINNEST_EPITHELIUM_UM / 2 / layers.tissue.mpp) & sure
     return thick
 

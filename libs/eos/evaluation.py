@@ -11,10 +11,10 @@ from mucosa.libs.cells.labels import LabelledSlide, covers, distances
 from mucosa.libs.eos.anatomy import EPITHELIUM
 from mucosa.libs.eos.counting import Call, Count, count_slide, field_radius_um
 from mucosa.libs.eos.detection import Detections
-from mucosa.libs.eos.model import Figures
+from mucosa.libs.eos.model import DetectionMetrics
 from mucosa.libs.eos.peak_field import densest_circle
 from mucosa.libs.eos.settings import Counting
-from mucosa.libs.labels import HEALTHY
+from mucosa.libs.io.labels import HEALTHY
 from mucosa.libs.metrics import Proportion, match
 
 Pair = tuple[LabelledSlide, Detections]
@@ -43,8 +43,8 @@ class Compared(BaseModel, frozen=True):
 
 
 class Evaluation(BaseModel, frozen=True):
-    overall: Figures
-    by_patient: dict[str, Figures]
+    overall: DetectionMetrics
+    by_patient: dict[str, DetectionMetrics]
     areas: list[Area]
     areas_in_range: Proportion
     mean_absolute_error: float | None
@@ -66,9 +66,11 @@ def evaluate(pairs: Sequence[Pair], rule: Counting, match_um: float) -> Evaluati
     ]
     errors = [abs(area.error) for area in areas]
     return Evaluation(
-        overall=figures(pairs, match_um),
+        overall=detection_metrics(pairs, match_um),
         by_patient={
-            patient: figures([pair for pair in pairs if pair[0].entry.patient == patient], match_um)
+            patient: detection_metrics(
+                [pair for pair in pairs if pair[0].entry.patient == patient], match_um
+            )
             for patient in sorted({slide.entry.patient for slide, _ in pairs})
         },
         areas=areas,
@@ -79,21 +81,22 @@ def evaluate(pairs: Sequence[Pair], rule: Counting, match_um: float) -> Evaluati
     )
 
 
-def figures(pairs: Sequence[Pair], match_um: float) -> Figures:
+def detection_metrics(pairs: Sequence[Pair], match_um: float) -> DetectionMetrics:
     verdicts = [
-        judge(slide, found.points_um[found.cells["sure"]], match_um) for slide, found in pairs
+        match_detections(slide, found.points_um[found.cells["sure"]], match_um)
+        for slide, found in pairs
     ]
     true, false = (sum(int((each == kind).sum()) for each in verdicts) for kind in (1, -1))
     cells = sum(int(covers(slide.marked, slide.cells).sum()) for slide, _ in pairs)
     total = true + false + cells
-    return Figures(
+    return DetectionMetrics(
         precision=Proportion.of(true, true + false),
         recall=Proportion.of(true, cells),
         f1=round(2 * true / total, 4) if total else None,
     )
 
 
-def judge(slide: LabelledSlide, points: Points, match_um: float) -> Array:
+def match_detections(slide: LabelledSlide, points: Points, match_um: float) -> Array:
     """For each point, given best first: 1 on a cell, −1 if false, and 0 where nothing is known."""
     matches = match(points, slide.cells, match_um)
     counted = np.append(covers(slide.marked, slide.cells), False)[matches]
@@ -108,8 +111,8 @@ def _areas(slide: LabelledSlide, found: Detections) -> list[Area]:
         areas.append(
             Area(
                 slide=slide.entry.name,
-                x=round(part.bounds[0] / found.ground.mpp),
-                y=round(part.bounds[1] / found.ground.mpp),
+                x=round(part.bounds[0] / found.coverage.mpp),
+                y=round(part.bounds[1] / found.coverage.mpp),
                 mm2=round(part.area / 1e6, 4),
                 found=int(found.cells["sure"][inside].sum()),
                 found_with_doubtful=int(inside.sum()),

@@ -20,13 +20,13 @@ INK, SURE, DOUBTFUL = (20, 20, 20), (0, 170, 40), (255, 190, 0)
 
 def density_map(found: Detections, count: Count, rule: Counting) -> bytes:
     """Over the epithelium: yellow where a field reaches the threshold, red at twice that."""
-    preview, epithelium = simplejpeg.decode_jpeg(found.ground.preview), found.ground.epithelium
+    preview, epithelium = simplejpeg.decode_jpeg(found.coverage.preview), found.coverage.epithelium
     size = preview.shape[1::-1]
     values = cv2.resize(field_counts(found, rule.field_mm2) / (2 * rule.threshold), size)
     picture = heat(preview, values, cv2.resize(epithelium.values.astype(np.float32), size) > 0.5)
     if count.x is not None and count.y is not None:
         scale = size[0] / (epithelium.box.width * epithelium.mpp)
-        centre = np.rint(np.array([count.x, count.y]) * found.ground.mpp * scale).astype(int)
+        centre = np.rint(np.array([count.x, count.y]) * found.coverage.mpp * scale).astype(int)
         radius = round(field_radius_um(rule.field_mm2) * scale)
         cv2.circle(picture, centre.tolist(), radius, INK, 2, cv2.LINE_AA)
     return jpeg(picture)
@@ -41,12 +41,12 @@ def field_frame(count: Count, slide_mpp: float) -> tuple[Box, float]:
 
 def peak_field(file: SlideFile, found: Detections, count: Count) -> tuple[bytes, bytes]:
     """Unmarked; and with a green ring on each counted cell, and an amber one on each doubtful."""
-    box, mpp = field_frame(count, found.ground.mpp)
-    picture = np.array(file.open().salvage(box, mpp)[0], order="C")
+    box, mpp = field_frame(count, found.coverage.mpp)
+    picture = np.array(file.open().read_with_damage(box, mpp)[0], order="C")
     unmarked = jpeg(picture, 90)
 
     def ring(point: ArrayLike, radius_um: float, colour: tuple[int, int, int], width: int) -> None:
-        place = np.rint(np.array(point) * found.ground.mpp / mpp - box[:2]).astype(int).tolist()
+        place = np.rint(np.array(point) * found.coverage.mpp / mpp - box[:2]).astype(int).tolist()
         cv2.circle(picture, place, round(radius_um / mpp), colour, width, cv2.LINE_AA)
 
     ring(np.array([count.x, count.y]), field_radius_um(count.field_mm2), INK, 2)
@@ -78,9 +78,9 @@ def viewer_file(found: Detections, count: Count) -> str:
     ]
     if count.x is not None and count.y is not None:
         circle = shapely.Point(count.x, count.y).buffer(
-            field_radius_um(count.field_mm2) / found.ground.mpp, 64
+            field_radius_um(count.field_mm2) / found.coverage.mpp, 64
         )
         inside = cells_in_field(found, count)["counted"]
         name = f"{inside.sum()} and {(~inside).sum()} doubtful in {count.field_mm2:g} mm²"
         shapes.append(Shape("Peak field", circle, name=name))
-    return geojson_text(shapes, found.ground.origin)
+    return geojson_text(shapes, found.coverage.origin)

@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from mucosa.libs.bundle import STARTER, BaseCard, Bundle
-from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import content_digest
+from mucosa.libs.cells.slide_scan import SEGMENTER
+from mucosa.libs.io.files import content_digest
 from mucosa.libs.metrics import Proportion
-from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.nets.spec import DenseSpec
 
 DETECTOR = "detector"
 
@@ -24,7 +24,7 @@ class Thresholds(BaseModel, frozen=True):
     calibrated: bool = False
 
 
-class Figures(BaseModel, frozen=True):
+class DetectionMetrics(BaseModel, frozen=True):
     """Sure cells in completely marked tissue."""
 
     precision: Proportion
@@ -32,14 +32,14 @@ class Figures(BaseModel, frozen=True):
     f1: float | None
 
 
-class Card(BaseCard, frozen=True):
+class EosCard(BaseCard, frozen=True):
     task: Literal["eos"] = "eos"
     thresholds: Thresholds
-    held_out: Figures | None = None
+    held_out: DetectionMetrics | None = None
 
 
-class EosModel(Bundle[Card, NetSpec]):
-    card_kind, needed_nets = Card, (SEGMENTER, DETECTOR)
+class EosModel(Bundle[EosCard, DenseSpec]):
+    card_kind, needed_nets = EosCard, (SEGMENTER, DETECTOR)
     starter = Path(__file__).with_name(STARTER)
 
     @property

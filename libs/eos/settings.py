@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule, Training
+from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig, TrainingConfig
 
 MATCH_UM = 4.0
 # With none, a net knows an eosinophil by its red alone, and counts lymphocytes where that fades.
@@ -19,9 +19,9 @@ class Counting(BaseModel, frozen=True, extra="forbid"):
     )
 
 
-class TrainSettings(Training, frozen=True):
+class TrainSettings(TrainingConfig, frozen=True):
     cell_radius_um: float = Field(6, gt=0, description="about that of the cells to be found")
-    segmenter: Schedule = Schedule(
+    segmenter: NetConfig = NetConfig(
         backbone=SMALL_BACKBONE,
         mpp=2,
         steps=400,
@@ -29,7 +29,7 @@ class TrainSettings(Training, frozen=True):
         learning_rate=2e-3,
         dulled_share=DULLED,
     )
-    detector: Schedule = Schedule(
+    detector: NetConfig = NetConfig(
         backbone="resnet18.a1_in1k",
         mpp=0.5,
         steps=1600,

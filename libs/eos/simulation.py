@@ -12,10 +12,10 @@ from mucosa.libs.arrays import Points, Rgb
 from mucosa.libs.cells.labels import AREA_OF_INTEREST
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.eos.anatomy import EOSINOPHIL, EPITHELIUM, STROMA
-from mucosa.libs.files import write_whole
-from mucosa.libs.slides.cartoon import NUCLEUS, Band, draw_bands
+from mucosa.libs.io.files import write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.slides.synthetic import NUCLEUS, Band, draw_bands
 from mucosa.libs.slides.write import write_slide
-from mucosa.libs.tables import csv_text
 
 MPP, SIZE_PX, MARGIN_PX = 0.5, (2304, 1792), 96
 BANDS = {
@@ -45,7 +45,7 @@ def write_biopsy(path: Path, counts: dict[str, int], seed: int) -> None:
         shapes.append(Shape(name, shapely.box(left, band.top, right, band.bottom)))
     write_slide(path, draw_biopsy(np.reshape(cells, (-1, 2)), rng), MPP)
     shapes += [Shape(EOSINOPHIL, shapely.Point(cell)) for cell in cells]
-    write_whole(path.with_suffix(".geojson"), geojson_text(shapes))
+    write_atomic(path.with_suffix(".geojson"), geojson_text(shapes))
 
 
 def write_cohort(folder: Path, seed: int) -> Path:
@@ -60,5 +60,5 @@ def write_cohort(folder: Path, seed: int) -> Path:
             )
         rows.append((f"{name}.tif", name, f"{name}.geojson", "yes", "test" if index else "train"))
     manifest = pd.DataFrame(rows, columns=["path", "patient", "annotations", "complete", "split"])
-    write_whole(folder / "manifest.csv", csv_text(manifest))
+    write_atomic(folder / "manifest.csv", csv_text(manifest))
     return folder / "manifest.csv"

@@ -1,6 +1,6 @@
 """The bowel wall, as the search knows it."""
 
-from mucosa.libs.cells.labels import Vocabulary
+from mucosa.libs.cells.labels import LabelSet
 
 GANGLION, IMMATURE = "Ganglion cell", "Immature ganglion cell"
 MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA = "Mucosa", "Submucosa", "Muscularis propria", "Serosa"
@@ -8,7 +8,7 @@ MUSCULARIS_MUCOSAE, SQUAMOUS, OTHER = "Muscularis mucosae", "Squamous epithelium
 # Every ganglion model knows these layers, and may know the three others.
 MAIN_LAYERS = MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA
 
-BOWEL = Vocabulary(
+BOWEL = LabelSet(
     targets=(GANGLION, IMMATURE),
     layers=(*MAIN_LAYERS, MUSCULARIS_MUCOSAE, SQUAMOUS, OTHER),
     target_free_layers=(MUCOSA, SEROSA, SQUAMOUS),

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from mucosa.libs.arrays import Array
 from mucosa.libs.hca.context import ContextModel
-from mucosa.libs.hca.verdicts import Verdicts
+from mucosa.libs.hca.evaluation.matches import SlideMatches
 
 FEWEST_CELLS = 10
 # How far from the prior a weight is expected to lie. A few dozen cells cannot say more.
@@ -18,7 +18,7 @@ PRIOR_SPREAD, INTERCEPT_SPREAD = 0.5, 5.0
 LOG_SCALE_SPREAD = 1.0
 
 
-def calibrate(held_out: Sequence[Verdicts]) -> ContextModel:
+def calibrate(held_out: Sequence[SlideMatches]) -> ContextModel:
     prior = ContextModel()
     evidence = pd.concat([each.findings.candidates for each in held_out], ignore_index=True)
     verdicts = pd.concat([each.candidates for each in held_out], ignore_index=True)

@@ -25,13 +25,13 @@ class Thresholds(BaseModel, frozen=True):
     likely: float = 0.5
 
 
-class TrainedOn(bundle.TrainedOn, frozen=True):
+class HcaTrainedOn(bundle.TrainedOn, frozen=True):
     slides: int
     cells: dict[str, int]
     infants: int
 
 
-class Figures(BaseModel, frozen=True):
+class SearchMetrics(BaseModel, frozen=True):
     """Cell by cell, in tissue where every cell is marked."""
 
     group: str
@@ -46,10 +46,10 @@ class Figures(BaseModel, frozen=True):
     specimens_in_12_sets: Proportion
 
 
-class Card(bundle.BaseCard, frozen=True):
+class HcaCard(bundle.BaseCard, frozen=True):
     task: Literal["hca"] = "hca"
     thresholds: Thresholds = Thresholds()
     context: ContextModel = ContextModel()
-    trained_on: TrainedOn
+    trained_on: HcaTrainedOn
     # From patients whom the scoring model had not seen.
-    held_out: list[Figures] = Field([])
+    held_out: list[SearchMetrics] = Field([])

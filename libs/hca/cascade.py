@@ -6,19 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mucosa.libs.arrays import Array, Mask, Points
+from mucosa.libs.arrays import Array, Mask, Points, logit
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.cells.scan import look_at
-from mucosa.libs.cells.sweep import Sweep, Tasks
+from mucosa.libs.cells.region_scan import verify_points
+from mucosa.libs.cells.slide_scan import SlideScan, SlideTasks
 from mucosa.libs.hca.anatomy import BOWEL, MUCOSA, OTHER, SEROSA, SQUAMOUS
 from mucosa.libs.hca.context import neighbour_support
-from mucosa.libs.hca.coverage import survey
+from mucosa.libs.hca.coverage import measure_coverage
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model
+from mucosa.libs.hca.layer_rules import apply_layer_rules
+from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel
 from mucosa.libs.hca.settings import SearchSettings
-from mucosa.libs.hca.wall import settle_loose_tissue
-from mucosa.libs.logits import logit
-from mucosa.libs.parallel import Spread, on_threads
+from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.tiles import Damage
 from mucosa.libs.slides.tissue import Tissue
@@ -39,25 +38,25 @@ EVIDENCE_OF = {
 
 def search_slide(
     file: SlideFile,
-    model: Model,
+    model: HcaModel,
     settings: SearchSettings | None = None,
-    spread: Spread = on_threads,
+    spread: MapFn = thread_map,
 ) -> Findings:
     """Raises if the slide cannot be searched at all. What was only partly read is in `problems`."""
     thresholds, without = model.card.thresholds, settings.without if settings else ()
-    sweep = Sweep.start(file, model, spread)
+    scan = SlideScan.start(file, model, spread)
 
-    layers = settle_loose_tissue(sweep.layers(), sweep.tissue.sections)
+    layers = apply_layer_rules(scan.layers(), scan.tissue.sections)
     dropped = () if "layers" in without else BOWEL.target_free_layers
     ruled_out = layers.surely(dropped, thresholds.surely_layer, thresholds.layer_margin_um)
     searched = layers.tissue.like(layers.tissue.values & ~ruled_out)
 
-    peaks = sweep.peaks(PROPOSER, searched, thresholds.proposal, SAME_CELL_UM)
+    peaks = scan.peaks(PROPOSER, searched, thresholds.proposal, SAME_CELL_UM)
 
     opinions = np.full((len(peaks), 2), np.nan)
 
     def scored() -> pd.DataFrame:
-        candidates = _evidence(peaks, opinions, model, layers, sweep.tissue)
+        candidates = _evidence(peaks, opinions, model, layers, scan.tissue)
         candidates[[name for level in without for name in EVIDENCE_OF.get(level, ())]] = 0.0
         candidates.insert(2, "score", model.card.context.scores(candidates))
         return candidates
@@ -67,7 +66,7 @@ def search_slide(
         return chosen
 
     if VERIFIER in model.specs and "verification" not in without:
-        verify = functools.partial(_verify, sweep, peaks[:, :2], opinions)
+        verify = functools.partial(_verify, scan, peaks[:, :2], opinions)
         searched_mm2 = searched.mm2(searched.values)
         budget = thresholds.verified_per_slide + thresholds.verified_per_mm2 * searched_mm2
         promising = int(np.count_nonzero(peaks[:, 2] >= logit(thresholds.verify)))
@@ -84,16 +83,18 @@ def search_slide(
         opinions[turned, 0] = (upright + 3 * opinions[turned, 0]) / 4
 
     candidates = scored().sort_values("score", ascending=False, kind="stable", ignore_index=True)
-    candidates[["x", "y"]] /= sweep.mpp
-    return Findings(survey(sweep, layers, searched, candidates, thresholds.likely), candidates)
+    candidates[["x", "y"]] /= scan.mpp
+    return Findings(
+        measure_coverage(scan, layers, searched, candidates, thresholds.likely), candidates
+    )
 
 
-def _look(tasks: Tasks, turns: Sequence[int], points_um: Points) -> tuple[Array, list[Damage]]:
-    return look_at(tasks.model.quickest(VERIFIER), tasks.slide, points_um, turns)
+def _look(tasks: SlideTasks, turns: Sequence[int], points_um: Points) -> tuple[Array, list[Damage]]:
+    return verify_points(tasks.model.fastest_net(VERIFIER), tasks.slide, points_um, turns)
 
 
 def _verify(
-    sweep: Sweep, points: Points, opinions: Array, chosen: Mask, turns: Sequence[int] = (0,)
+    scan: SlideScan, points: Points, opinions: Array, chosen: Mask, turns: Sequence[int] = (0,)
 ) -> None:
     """Fills in `opinions` for the chosen points."""
     indices = np.flatnonzero(chosen)
@@ -101,16 +102,16 @@ def _verify(
     indices = indices[np.lexsort((points[indices, 0], points[indices, 1] // 256))]
     size = LOOKS_PER_TASK // len(turns)
     batches = [indices[i : i + size] for i in range(0, len(indices), size)]
-    results = sweep.spread(
-        functools.partial(_look, sweep.tasks, turns), [points[batch] for batch in batches]
+    results = scan.spread(
+        functools.partial(_look, scan.tasks, turns), [points[batch] for batch in batches]
     )
     for batch, (found, unread) in zip(batches, results, strict=True):
         opinions[batch] = found
-        sweep.damage += unread
+        scan.damage += unread
 
 
 def _evidence(
-    peaks: Array, opinions: Array, model: Model, layers: Layers, tissue: Tissue
+    peaks: Array, opinions: Array, model: HcaModel, layers: Layers, tissue: Tissue
 ) -> pd.DataFrame:
     points, proposal, verification = peaks[:, :2], peaks[:, 2], opinions[:, 0]
     verified = ~np.isnan(verification)
@@ -134,7 +135,9 @@ def _evidence(
             # Left to itself, the proposal net is the more easily impressed.
             "unverified": ~verified * 1.0,
             "neighbours": neighbour_support(points, look),
-            "in_mucosa": at(layers.belief(MUCOSA)) / 255,
-            "outside_plexuses": sum(at(layers.belief(name)) / 255 for name in OUTSIDE_PLEXUSES),
+            "in_mucosa": at(layers.probability(MUCOSA)) / 255,
+            "outside_plexuses": sum(
+                at(layers.probability(name)) / 255 for name in OUTSIDE_PLEXUSES
+            ),
         }
     )

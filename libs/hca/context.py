@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from mucosa.libs.arrays import Array
+from mucosa.libs.arrays import Array, sigmoid
 from mucosa.libs.cells.peaks import near_pairs
-from mucosa.libs.logits import sigmoid
 
 NEIGHBOURHOOD_UM, WEAKEST_NEIGHBOUR = 100, 0.1
 

@@ -5,9 +5,9 @@ import math
 import pandas as pd
 
 from mucosa.libs.cells.layers import Layers
-from mucosa.libs.cells.sweep import Sweep
+from mucosa.libs.cells.slide_scan import SlideScan
 from mucosa.libs.hca.adequacy import measure_adequacy
-from mucosa.libs.hca.findings import Funnel, Survey
+from mucosa.libs.hca.findings import Funnel, SearchCoverage
 from mucosa.libs.hca.pictures import layer_map, layer_overlay
 from mucosa.libs.hca.specimen import SHORTLIST
 from mucosa.libs.reports.pictures import jpeg
@@ -15,24 +15,24 @@ from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import sections_of
 
 
-def survey(
-    sweep: Sweep, layers: Layers, searchable: Raster, candidates: pd.DataFrame, likely: float
-) -> Survey:
-    grid, tissue = searchable, sweep.tissue
-    unsearched, coverage = sweep.gaps(searchable, tissue.hidden)
+def measure_coverage(
+    scan: SlideScan, layers: Layers, searchable: Raster, candidates: pd.DataFrame, likely: float
+) -> SearchCoverage:
+    grid, tissue = searchable, scan.tissue
+    unsearched, coverage = scan.gaps(searchable, tissue.hidden)
     searched = grid.values & ~unsearched
     adequacy = measure_adequacy(layers, tissue.sections, searched)
     slide_px = math.prod(tissue.slide_size)
 
     def positions(mm2: float) -> int:
-        return min(round(mm2 * 1e6 / sweep.mpp**2), slide_px)
+        return min(round(mm2 * 1e6 / scan.mpp**2), slide_px)
 
-    return Survey(
+    return SearchCoverage(
         **dict(coverage),
-        fingerprint=sweep.tasks.file.fingerprint,
+        fingerprint=scan.tasks.file.fingerprint,
         size=tissue.slide_size,
-        mpp=sweep.mpp,
-        origin=sweep.origin,
+        mpp=scan.mpp,
+        origin=scan.origin,
         searched_mm2={name: grid.mm2(searched & layers.mask(name)) for name in layers.names},
         unsearched_mm2=grid.mm2(unsearched),
         submucosa_mm2=max(adequacy.submucosa_mm2, default=0.0),

@@ -8,10 +8,10 @@ import shapely
 import simplejpeg
 
 from mucosa.libs.annotations import Shape, asap_text, geojson_text
-from mucosa.libs.files import Location, file_name_for, write_whole
-from mucosa.libs.hca.findings import Survey
+from mucosa.libs.hca.findings import SearchCoverage
 from mucosa.libs.hca.pictures import candidate_picture
 from mucosa.libs.hca.specimen import SET_SIZE
+from mucosa.libs.io.files import Location, file_name_for, write_atomic
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.slides import SlideFile
 
@@ -25,7 +25,9 @@ def image_name(image: int) -> str:
     return f"set{set_index + 1:02d}-{place + 1}.jpg"
 
 
-def draw_candidates(file: SlideFile, survey: Survey, shown: pd.DataFrame) -> Mapping[int, bytes]:
+def draw_candidates(
+    file: SlideFile, survey: SearchCoverage, shown: pd.DataFrame
+) -> Mapping[int, bytes]:
     """One slide's share of the sets, as JPEG by image number."""
     draw = functools.partial(
         candidate_picture,
@@ -45,7 +47,7 @@ def worth_viewing(ranked: pd.DataFrame, likely: float) -> pd.DataFrame:
 
 
 def write_for_viewers(
-    folder: Location, slide: str, survey: Survey, candidates: pd.DataFrame
+    folder: Location, slide: str, survey: SearchCoverage, candidates: pd.DataFrame
 ) -> None:
     """Every class ends in "candidate", so that nothing is trained on before someone checks it.
 
@@ -68,5 +70,7 @@ def write_for_viewers(
         for outline in mask.outlines(SMALLEST_OUTLINE_MM2)
     ]
     if shapes:
-        write_whole(folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin))
-        write_whole(folder / f"{file_name_for(slide)}.xml", asap_text(shapes))
+        write_atomic(
+            folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin)
+        )
+        write_atomic(folder / f"{file_name_for(slide)}.xml", asap_text(shapes))

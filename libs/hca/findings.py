@@ -6,11 +6,11 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from mucosa.libs.cells.record import load_record, save_record
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import Section
 from mucosa.libs.slides.tissue import MASK_MPP
-from mucosa.libs.status import Coverage
+from mucosa.libs.status import SlideCoverage
 
 COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "section": int}
 
@@ -29,7 +29,7 @@ class Funnel(BaseModel, frozen=True):
         return Funnel(**{name: count + getattr(other, name) for name, count in self})
 
 
-class Survey(Coverage, frozen=True):
+class SearchCoverage(SlideCoverage, frozen=True):
     """All about a slide but its candidates."""
 
     fingerprint: str = ""
@@ -61,7 +61,7 @@ class Survey(Coverage, frozen=True):
 
 @dataclass(frozen=True)
 class Findings:
-    survey: Survey
+    survey: SearchCoverage
     # Best first, in level-0 pixels. Has `COLUMNS`, and the evidence behind each score.
     candidates: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
@@ -69,7 +69,7 @@ class Findings:
 
     @classmethod
     def failed(cls, problem: str) -> "Findings":
-        return cls(Survey.failed(problem))
+        return cls(SearchCoverage.failed(problem))
 
     @property
     def retry(self) -> bool:
@@ -80,4 +80,4 @@ class Findings:
 
     @classmethod
     def load(cls, path: Location) -> "Findings":
-        return cls(*load_record(path, Survey))
+        return cls(*load_record(path, SearchCoverage))

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 from mucosa.libs.bundle import STARTER, Bundle
-from mucosa.libs.cells.sweep import SEGMENTER
-from mucosa.libs.files import Location, content_digest, file_name_for, locate
+from mucosa.libs.cells.slide_scan import SEGMENTER
 from mucosa.libs.hca.anatomy import IMMATURE, OTHER, SQUAMOUS
-from mucosa.libs.hca.card import Card
-from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.hca.card import HcaCard
+from mucosa.libs.io.files import Location, content_digest, file_name_for, to_path
+from mucosa.libs.nets.spec import DenseSpec
 
 PROPOSER, VERIFIER = "proposer", "verifier"
 
 
-class Model(Bundle[Card, NetSpec]):
-    card_kind, needed_nets = Card, (SEGMENTER, PROPOSER)
+class HcaModel(Bundle[HcaCard, DenseSpec]):
+    card_kind, needed_nets = HcaCard, (SEGMENTER, PROPOSER)
     starter = Path(__file__).with_name(STARTER)
 
     @property
@@ -34,7 +34,7 @@ class Model(Bundle[Card, NetSpec]):
         return cautions
 
 
-load_model = Model.load
+load_model = HcaModel.load
 
 
 def fold_folder(bundle: Location, patient: str) -> Location:
@@ -42,9 +42,9 @@ def fold_folder(bundle: Location, patient: str) -> Location:
     return bundle / "folds" / file_name_for(patient)
 
 
-def unseen_by(model: Model, patient: str) -> str | None:
+def unseen_by(model: HcaModel, patient: str) -> str | None:
     """The source of `model`, or of one of its folds, that did not train on this patient."""
     if not model.card.trained_on.includes(patient):
         return model.source
-    fold = fold_folder(locate(model.source), patient)
+    fold = fold_folder(to_path(model.source), patient)
     return str(fold) if model.source != STARTER and fold.is_dir() else None

@@ -39,7 +39,9 @@ UNSEARCHED_COLOUR = (255, 0, 0)
 def candidate_picture(slide: Slide, x: float, y: float, preview: Rgb, preview_mpp: float) -> Rgb:
     """The candidate is at the centre, unmarked. Below are a scale bar and its place."""
     x_um, y_um = x * slide.mpp, y * slide.mpp
-    field, _ = slide.salvage(Box.around(x_um / FIELD_MPP, y_um / FIELD_MPP, FIELD_PX), FIELD_MPP)
+    field, _ = slide.read_with_damage(
+        Box.around(x_um / FIELD_MPP, y_um / FIELD_MPP, FIELD_PX), FIELD_MPP
+    )
     footer = np.full((FOOTER_PX, FIELD_PX, 3), 255, np.uint8)
     cv2.rectangle(footer, Box(16, 36, round(SCALE_BAR_UM / FIELD_MPP), 6), INK, cv2.FILLED)
     font = cv2.FONT_HERSHEY_SIMPLEX

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
-from mucosa.libs.hca.card import Card
+from mucosa.libs.hca.card import HcaCard
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.status import Status
 
@@ -24,7 +24,7 @@ class Outcome(StrEnum):
 def decide(
     scores: Sequence[int | None],
     result: SpecimenResult,
-    card: Card,
+    card: HcaCard,
     *,
     expert: bool,
     rules: Rules = "safe",

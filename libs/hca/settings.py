@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from mucosa.libs.nets.schedule import TRANSFORMER_BACKBONE, Schedule, Training
+from mucosa.libs.nets.config import TRANSFORMER_BACKBONE, NetConfig, TrainingConfig
 
 Level = Literal["layers", "verification", "second_look", "context"]
 
@@ -31,11 +31,11 @@ class SearchSettings(BaseModel, frozen=True, extra="forbid"):
         return cautions
 
 
-class TrainSettings(Training, frozen=True):
+class TrainSettings(TrainingConfig, frozen=True):
     distil: bool = Field(
         False, description="train a new proposal net, with that of model= as its teacher"
     )
-    segmenter: Schedule = Schedule(
+    segmenter: NetConfig = NetConfig(
         backbone=TRANSFORMER_BACKBONE,
         mpp=4,
         steps=600,
@@ -43,7 +43,7 @@ class TrainSettings(Training, frozen=True):
         crop_px=256,
         learning_rate=1e-3,
     )
-    proposer: Schedule = Schedule(
+    proposer: NetConfig = NetConfig(
         backbone="resnet18.a1_in1k",
         mpp=1,
         steps=1000,
@@ -52,7 +52,7 @@ class TrainSettings(Training, frozen=True):
         shrunken_share=0.25,
         pasted_share=0.25,
     )
-    verifier: Schedule = Schedule(
+    verifier: NetConfig = NetConfig(
         backbone=TRANSFORMER_BACKBONE,
         blocks=8,
         mpp=0.5,

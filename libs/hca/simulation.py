@@ -11,11 +11,11 @@ from mucosa.libs.annotations import Shape, geojson_text
 from mucosa.libs.arrays import Points, Rgb
 from mucosa.libs.cells.labels import AREA_OF_INTEREST
 from mucosa.libs.cells.peaks import distinct
-from mucosa.libs.files import write_whole
 from mucosa.libs.hca.anatomy import GANGLION, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
-from mucosa.libs.slides.cartoon import NUCLEUS, Band, draw_bands
+from mucosa.libs.io.files import write_atomic
+from mucosa.libs.io.tables import csv_text
+from mucosa.libs.slides.synthetic import NUCLEUS, Band, draw_bands
 from mucosa.libs.slides.write import write_slide
-from mucosa.libs.tables import csv_text
 
 MPP = 1.0
 WIDTH_PX, HEIGHT_PX, MARGIN_PX = 3328, 2304, 128
@@ -55,7 +55,7 @@ def write_wall(path: Path, cell_count: int, seed: int) -> None:
             for name, (top, bottom, *_) in WALL.items()
         ),
     ]
-    write_whole(path.with_suffix(".geojson"), geojson_text(shapes))
+    write_atomic(path.with_suffix(".geojson"), geojson_text(shapes))
 
 
 def write_cohort(folder: Path, seed: int) -> Path:
@@ -69,5 +69,5 @@ def write_cohort(folder: Path, seed: int) -> Path:
         split = "train" if patient.startswith("train") else "test"
         rows.append((f"{patient}.tif", patient, f"{patient}.geojson", split))
     manifest = pd.DataFrame(rows, columns=["path", "patient", "annotations", "split"])
-    write_whole(folder / "manifest.csv", csv_text(manifest))
+    write_atomic(folder / "manifest.csv", csv_text(manifest))
     return folder / "manifest.csv"

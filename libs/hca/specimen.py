@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from mucosa.libs.cells.peaks import distinct
-from mucosa.libs.hca.findings import COLUMNS, Findings, Funnel, Survey
-from mucosa.libs.hca.model import Model
-from mucosa.libs.hca.recurrence import spots_of
+from mucosa.libs.hca.findings import COLUMNS, Findings, Funnel, SearchCoverage
+from mucosa.libs.hca.model import HcaModel
+from mucosa.libs.hca.serial_sections import spots_of
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.manifest import Specimen
 from mucosa.libs.status import Status, conclude
@@ -50,7 +50,7 @@ def rank(slides: Mapping[str, Findings]) -> pd.DataFrame:
     """All candidates, best first. `image` numbers those shown from 1, and is 0 for the rest."""
     frames = [
         found.candidates[list(COLUMNS)].reset_index(names="rank_on_slide").assign(slide=name)
-        for name, found in (slides or {"": Findings(Survey())}).items()
+        for name, found in (slides or {"": Findings(SearchCoverage())}).items()
     ]
     ranked = pd.concat(frames).sort_values(
         "score", ascending=False, kind="stable", ignore_index=True
@@ -73,7 +73,10 @@ def rank(slides: Mapping[str, Findings]) -> pd.DataFrame:
 
 
 def judge_slides(
-    name: str, slides: Mapping[str, Findings], model: Model, settings: SearchSettings | None = None
+    name: str,
+    slides: Mapping[str, Findings],
+    model: HcaModel,
+    settings: SearchSettings | None = None,
 ) -> SpecimenResult:
     """Gives the searched slides of one specimen, by name, the result that the command would."""
     surveys = [each.survey for each in slides.values()]
@@ -85,7 +88,7 @@ def judge_slides(
 
 def judge(
     specimen: Specimen,
-    surveys: list[Survey],
+    surveys: list[SearchCoverage],
     ranked: pd.DataFrame,
     min_submucosa_mm2: float,
     likely: float,

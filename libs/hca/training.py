@@ -7,14 +7,13 @@ import numpy as np
 import torch
 
 from mucosa.libs.bundle import write_bundle
-from mucosa.libs.cells.holdout import hold_out
-from mucosa.libs.cells.int8 import int8_copy
 from mucosa.libs.cells.labels import LabelledSlide, require_examples
-from mucosa.libs.cells.layer_lesson import LayerLesson
-from mucosa.libs.cells.point_lesson import PointLesson
-from mucosa.libs.cells.sweep import SEGMENTER
+from mucosa.libs.cells.slide_scan import SEGMENTER
+from mucosa.libs.cells.training.detection import DetectionTask
+from mucosa.libs.cells.training.holdout import hold_out
+from mucosa.libs.cells.training.int8 import int8_copy
+from mucosa.libs.cells.training.segmentation import SegmentationTask
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
 from mucosa.libs.hca.anatomy import (
     BOWEL,
     CELL_RADIUS_UM,
@@ -24,17 +23,17 @@ from mucosa.libs.hca.anatomy import (
     SUBMUCOSA,
 )
 from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
-from mucosa.libs.hca.card import Card, TrainedOn
+from mucosa.libs.hca.card import HcaCard, HcaTrainedOn
+from mucosa.libs.hca.evaluation.matches import match_candidates
 from mucosa.libs.hca.findings import Findings
-from mucosa.libs.hca.model import PROPOSER, VERIFIER, Model, load_model
+from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
-from mucosa.libs.hca.verdicts import check
-from mucosa.libs.nets.export import store
-from mucosa.libs.nets.lesson import Fit
-from mucosa.libs.nets.run_torch import MapNet, restore
-from mucosa.libs.nets.schedule import Schedule
+from mucosa.libs.io.files import Location
+from mucosa.libs.nets.config import NetConfig
+from mucosa.libs.nets.pytorch.export import export_net
+from mucosa.libs.nets.pytorch.runtime import MapNet, restore, starting_net
+from mucosa.libs.nets.pytorch.task import Fit
 from mucosa.libs.nets.spec import StoredNet
-from mucosa.libs.nets.start import starting_net
 
 # Searches slides with the bundle in a folder.
 Search = Callable[[Sequence[LabelledSlide], Location, SearchSettings], list[Findings]]
@@ -42,24 +41,24 @@ Search = Callable[[Sequence[LabelledSlide], Location, SearchSettings], list[Find
 # The verifier trains on the proposal net's worst false alarms in a sample of the tissue.
 PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET = 4000, 20
 # Larger than a group of cells, so that few groups are parted.
-SPARED_SQUARE_UM = 400
+CALIBRATION_SQUARE_UM = 400
 
 
 def train_model(
     slides: Sequence[LabelledSlide],
     settings: TrainSettings,
-    earlier: Model | None,
+    earlier: HcaModel | None,
     scratch: Location,
     fit: Fit,
     search: Search,
-) -> tuple[Card, dict[str, StoredNet]]:
+) -> tuple[HcaCard, dict[str, StoredNet]]:
     """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
     cells = Counter(str(name) for slide in slides for name in slide.cell_classes)
     require_examples(slides, BOWEL)
     torch.manual_seed(settings.seed)
     can_spare = cells.total() * settings.calibration_share >= FEWEST_CELLS
-    training, spared = hold_out(
-        slides, settings.calibration_share * can_spare, SPARED_SQUARE_UM, settings.seed
+    training, calibration = hold_out(
+        slides, settings.calibration_share * can_spare, CALIBRATION_SQUARE_UM, settings.seed
     )
     targets = tuple(name for name in BOWEL.targets if name in cells)
     inherited = earlier.stored_nets() if earlier else {}
@@ -67,31 +66,33 @@ def train_model(
     # Every net is made first, so that missing weights stop the run at once.
     proposer, teacher = _proposer_and_teacher(settings, targets, inherited.get(PROPOSER))
     verifier = starting_net(settings.verifier, proposer.spec.classes, 8, inherited.get(VERIFIER))
-    proposing = PointLesson(proposer, settings.proposer, training, CELL_RADIUS_UM, teacher=teacher)
-    lessons: dict[str, PointLesson | LayerLesson] = {PROPOSER: proposing}
+    proposing = DetectionTask(
+        proposer, settings.proposer, training, CELL_RADIUS_UM, teacher=teacher
+    )
+    tasks: dict[str, DetectionTask | SegmentationTask] = {PROPOSER: proposing}
     nets: dict[str, StoredNet] = {}
     segmenting, notes = plan_segmenter(slides, settings.segmenter, earlier)
-    if isinstance(segmenting, LayerLesson):
-        lessons[SEGMENTER] = segmenting
+    if isinstance(segmenting, SegmentationTask):
+        tasks[SEGMENTER] = segmenting
     else:
         nets[SEGMENTER] = segmenting
-    card = Card(trained_on=_trained_on(slides, cells, settings.description, notes, earlier))
+    card = HcaCard(trained_on=_trained_on(slides, cells, settings.description, notes, earlier))
 
-    fit(lessons)
-    nets |= {name: store(lesson.net, lesson.net.spec) for name, lesson in lessons.items()}
+    fit(tasks)
+    nets |= {name: export_net(task.net, task.net.spec) for name, task in tasks.items()}
 
     proposals = proposing.false_alarms(
         PROPOSAL_WINDOWS, PROPOSALS_PER_TARGET * cells.total(), np.random.default_rng(settings.seed)
     )
-    verifying = PointLesson(verifier, settings.verifier, training, CELL_RADIUS_UM, proposals)
+    verifying = DetectionTask(verifier, settings.verifier, training, CELL_RADIUS_UM, proposals)
     fit({VERIFIER: verifying})
-    nets[VERIFIER] = store(verifier, verifier.spec)
-    for name, lesson in ((PROPOSER, proposing), (VERIFIER, verifying)):
-        nets |= int8_copy(name, nets[name], lesson)
+    nets[VERIFIER] = export_net(verifier, verifier.spec)
+    for name, task in ((PROPOSER, proposing), (VERIFIER, verifying)):
+        nets |= int8_copy(name, nets[name], task)
 
     write_bundle(scratch / "verifying", card, nets)
     found = search(slides, scratch / "verifying", SearchSettings())
-    context = calibrate([check(*each) for each in zip(spared, found, strict=True)])
+    context = calibrate([match_candidates(*each) for each in zip(calibration, found, strict=True)])
     return card.model_copy(update={"context": context}), nets
 
 
@@ -108,8 +109,8 @@ def _proposer_and_teacher(
 
 
 def plan_segmenter(
-    slides: Sequence[LabelledSlide], schedule: Schedule, earlier: Model | None
-) -> tuple[LayerLesson | StoredNet, list[str]]:
+    slides: Sequence[LabelledSlide], schedule: NetConfig, earlier: HcaModel | None
+) -> tuple[SegmentationTask | StoredNet, list[str]]:
     """Returns the segmenter's lesson, or a segmenter to keep, and what reports must say of it."""
     annotated = tuple(name for name in BOWEL.layers if any(name in each.layers for each in slides))
     # Whoever does not outline the muscularis mucosae leaves it inside the layers beside it.
@@ -117,7 +118,7 @@ def plan_segmenter(
         () if MUSCULARIS_MUCOSAE in annotated else (MUCOSA, SUBMUCOSA), MUSCULARIS_MUCOSAE
     )
     if not earlier and set(MAIN_LAYERS) <= set(annotated):
-        return LayerLesson(starting_net(schedule, annotated, 8, None), schedule, slides), []
+        return SegmentationTask(starting_net(schedule, annotated, 8, None), schedule, slides), []
 
     # A new net would take a layer that it was never shown for another, and might drop it.
     donor = earlier or load_model()
@@ -130,12 +131,12 @@ def plan_segmenter(
         ]
     net = starting_net(schedule, annotated, 8, stored)
     missing = [name for name in net.spec.classes if name not in annotated]
-    lesson = LayerLesson(net, schedule, slides, includes=includes, keep_unlabelled=bool(missing))
+    task = SegmentationTask(net, schedule, slides, includes=includes, keep_unlabelled=bool(missing))
     note = (
         f"The annotations mark no {', '.join(missing)}; what the layer segmenter knows of that "
         f"comes from the {owner} model's. {origin}"
     )
-    return lesson, [note] * bool(missing)
+    return task, [note] * bool(missing)
 
 
 def _trained_on(
@@ -143,14 +144,14 @@ def _trained_on(
     cells: Counter[str],
     description: str,
     notes: list[str],
-    earlier: Model | None,
-) -> TrainedOn:
+    earlier: HcaModel | None,
+) -> HcaTrainedOn:
     entries = [slide.entry for slide in slides]
     ancestor = earlier.card.trained_on if earlier else None
     infants = {
         each.patient for each in entries if each.age_years is not None and each.age_years < 1
     }
-    return TrainedOn.of(
+    return HcaTrainedOn.of(
         description,
         [each.patient for each in entries],
         ancestor,

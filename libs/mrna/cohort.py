@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.errors import InputError
+from mucosa.libs.io.labels import splits_by_patient
 from mucosa.libs.mrna.panel import Panel
 from mucosa.libs.mrna.qc import Checked
 from mucosa.libs.mrna.sources import Sample
-from mucosa.libs.splits import splits_by_patient
 
 
-class Layout(BaseModel, frozen=True):
+class FeatureLayout(BaseModel, frozen=True):
     """The columns of a sample's row: a block of probes for each site, then the extras."""
 
     panel: Panel
@@ -35,7 +35,7 @@ def join(by_site: Array, extras: Array) -> Array:
 
 @dataclass(frozen=True)
 class Cohort:
-    layout: Layout
+    layout: FeatureLayout
     samples: list[Sample]
     # Raw, as (samples, sites, probes). NaN where a lane is missing or failed.
     counts: Array
@@ -86,7 +86,7 @@ class Cohort:
         return self[self.has(self.layout.sites)]
 
 
-def assemble(samples: list[Sample], checked: Checked, layout: Layout) -> Cohort:
+def assemble(samples: list[Sample], checked: Checked, layout: FeatureLayout) -> Cohort:
     counts = np.full((len(samples), len(layout.sites), len(layout.panel.probes)), np.nan)
     extras = np.array([[sample.number(name) for name in layout.extras] for sample in samples])
     known, gaps = {site.casefold() for site in layout.sites}, []
@@ -123,7 +123,9 @@ def sets_of(samples: Sequence[Sample]) -> Array:
     return np.array([splits[sample.patient] for sample in samples])
 
 
-def deal_folds(labels: Array, patients: Array, most: int, rng: np.random.Generator) -> list[Mask]:
+def stratified_group_folds(
+    labels: Array, patients: Array, most: int, rng: np.random.Generator
+) -> list[Mask]:
     """Each fold's test samples. Patients are dealt in order of class, so each gets its share."""
     classes = dict(zip(patients.tolist(), labels.tolist(), strict=True))
     count = max(2, min(most, np.unique(list(classes.values()), return_counts=True)[1].min()))

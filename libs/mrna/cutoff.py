@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array, Mask
-from mucosa.libs.metrics import resample
+from mucosa.libs.metrics import bootstrap_samples
 
 RESAMPLES = 200
 # A score from 0 to 100 that lies this near the cut-off is a borderline finding.
@@ -30,7 +30,7 @@ class Cutoff(BaseModel, frozen=True):
 def best_cutoff(scores: Array, truth: Mask, patients: Array, rng: np.random.Generator) -> Cutoff:
     """The middle of the lowest gap that has the best sensitivity plus specificity."""
     levels, ranks = np.unique(scores, return_inverse=True)
-    owners, draws = resample(patients, RESAMPLES, rng)
+    owners, draws = bootstrap_samples(patients, RESAMPLES, rng)
     gaps = []
     for weights in draws[:, owners]:
         negatives, positives = (

@@ -1,4 +1,4 @@
-"""The paper's steps as scikit-learn estimators, on the rows that a `Layout` describes."""
+"""The paper's steps as scikit-learn estimators, on the rows that a `FeatureLayout` describes."""
 
 import itertools
 from typing import Self
@@ -12,8 +12,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.mrna.cohort import Layout, join
-from mucosa.libs.mrna.deciders import weigh
+from mucosa.libs.mrna.classifiers import weigh
+from mucosa.libs.mrna.cohort import FeatureLayout, join
 from mucosa.libs.mrna.normalise import Reference
 from mucosa.libs.mrna.settings import Normalisation, Recipe
 
@@ -21,7 +21,7 @@ from mucosa.libs.mrna.settings import Normalisation, Recipe
 class LogNormaliser(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """From raw counts of every probe to log2(normalised count + 1) of the targets."""
 
-    def __init__(self, layout: Layout, settings: Normalisation) -> None:
+    def __init__(self, layout: FeatureLayout, settings: Normalisation) -> None:
         self.layout = layout
         self.settings = settings
 
@@ -37,14 +37,15 @@ class LogNormaliser(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 class WeightedFactors(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """From log counts to a factor for each site and pair of classes. Extras pass through."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: FeatureLayout) -> None:
         self.layout = layout
 
     def fit(self, rows: Array, labels: Array) -> Self:
         logs, _ = self.layout.split(rows)
         self.pairs_ = list(itertools.combinations(np.unique(labels).tolist(), 2))
         compared = [
-            compare(logs[labels == one], logs[labels == other]) for one, other in self.pairs_
+            compare_classes(logs[labels == one], logs[labels == other])
+            for one, other in self.pairs_
         ]
         # Each is (pairs, sites, targets).
         self.significance_, self.log_fold_ = map(np.array, zip(*compared, strict=True))
@@ -55,14 +56,14 @@ class WeightedFactors(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return weigh(self.weights_, *self.layout.split(rows))
 
 
-def compare(logs: Array, others: Array) -> tuple[Array, Array]:
+def compare_classes(logs: Array, others: Array) -> tuple[Array, Array]:
     """−log10 of the Mann-Whitney p, and log2 of the fold difference in geometric means."""
     with np.errstate(invalid="ignore", divide="ignore"):
         p = mannwhitneyu(logs, others, method="asymptotic").pvalue
     return -np.log10(np.nan_to_num(p, nan=1).clip(1e-300)), logs.mean(0) - others.mean(0)
 
 
-def score_pipeline(layout: Layout, recipe: Recipe) -> Pipeline:
+def score_pipeline(layout: FeatureLayout, recipe: Recipe) -> Pipeline:
     steps = (
         (WeightedFactors(layout), RandomForestClassifier(recipe.trees, random_state=recipe.seed))
         if recipe.classifier == "forest"

@@ -8,12 +8,12 @@ from sklearn.pipeline import Pipeline
 
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.cohort import Cohort, Layout, deal_folds
+from mucosa.libs.mrna.classifiers import Forest, Linear
+from mucosa.libs.mrna.cohort import Cohort, FeatureLayout, stratified_group_folds
 from mucosa.libs.mrna.cutoff import best_cutoff
-from mucosa.libs.mrna.deciders import Forest, Linear
-from mucosa.libs.mrna.estimators import compare, score_pipeline
+from mucosa.libs.mrna.estimators import compare_classes, score_pipeline
 from mucosa.libs.mrna.profile import Profile
-from mucosa.libs.mrna.scorer import Axis, Fitted, MarkerLoop, Scorer, marker_level
+from mucosa.libs.mrna.scorer import LinearScore, MarkerModel, Scorer, ScorerCard, marker_level
 from mucosa.libs.mrna.settings import PAPER_CUTOFF, Recipe
 
 # So that the folds within a fold still have two of each class to compare.
@@ -46,7 +46,7 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
     unseen = np.empty(len(rows))
     # Between them, the folds grow one forest's worth of trees.
     smaller = recipe.model_copy(update={"trees": recipe.trees // INNER_FOLDS})
-    for test in deal_folds(labels, patients, INNER_FOLDS, rng):
+    for test in stratified_group_folds(labels, patients, INNER_FOLDS, rng):
         pipeline = _fitted(layout, smaller, rows[~test], labels[~test])
         logs = layout.split(pipeline[0].transform(rows[test]))
         unseen[test] = 100 * _decider(pipeline).probabilities(*logs)[:, column]
@@ -62,7 +62,7 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
     logs_by_site, _ = layout.split(pipeline[0].transform(rows))
     decider = _decider(pipeline)
     loop, marker = _marker_loop(logs_by_site, positive, patients, layout, recipe.marker, rng)
-    fitted = Fitted(
+    fitted = ScorerCard(
         sites=sites,
         patients=patients_by_class(labels, patients),
         reference=pipeline[0].reference_,
@@ -78,10 +78,12 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
             for one, other in pipeline[1].pairs_
         ]
         weights = np.tensordot(signs, decider.factor_weights, 1)
-    return Scorer(layout, fitted, decider, Axis(weights, middle), marker, Profile.of(logs_by_site))
+    return Scorer(
+        layout, fitted, decider, LinearScore(weights, middle), marker, Profile.of(logs_by_site)
+    )
 
 
-def _fitted(layout: Layout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:
+def _fitted(layout: FeatureLayout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:
     # Checking each small tree's parameters takes longer than growing it.
     with config_context(skip_parameter_validation=True):
         return score_pipeline(layout, recipe).fit(rows, labels)
@@ -115,10 +117,10 @@ def _marker_loop(
     logs: Array,
     positive: Mask,
     patients: Array,
-    layout: Layout,
+    layout: FeatureLayout,
     gene: str | None,
     rng: np.random.Generator,
-) -> tuple[MarkerLoop | None, Axis | None]:
+) -> tuple[MarkerModel | None, LinearScore | None]:
     """Among the positive patients, a second round of weights tells marker-high from marker-low."""
     if gene is None:
         return None, None
@@ -130,17 +132,17 @@ def _marker_loop(
     if min(groups["True"], groups["False"]) < FEWEST_PATIENTS:
         return None, None
     unseen = np.empty(len(logs))
-    for test in deal_folds(high, patients, INNER_FOLDS, rng):
+    for test in stratified_group_folds(high, patients, INNER_FOLDS, rng):
         unseen[test] = _marker_axis(logs[~test], high[~test])(logs[test])
     cutoff = best_cutoff(unseen, high, patients, rng)
-    loop = MarkerLoop(
+    loop = MarkerModel(
         gene=gene, high_above=limit, high=groups["True"], low=groups["False"], cutoff=cutoff
     )
     return loop, _marker_axis(logs, high)
 
 
-def _marker_axis(logs: Array, high: Mask) -> Axis:
+def _marker_axis(logs: Array, high: Mask) -> LinearScore:
     """Scaled so that the mean low patient scores 0 and the mean high one 100, in every fold."""
-    significance, log_fold = compare(logs[high], logs[~high])
+    significance, log_fold = compare_classes(logs[high], logs[~high])
     weights = significance * log_fold
-    return Axis(100 * weights / (weights * log_fold).sum(), logs[~high].mean(0))
+    return LinearScore(100 * weights / (weights * log_fold).sum(), logs[~high].mean(0))

@@ -11,35 +11,35 @@ from pydantic import Field
 from mucosa.libs.arrays import Array
 from mucosa.libs.bundle import BaseCard, read_card, write_bundle
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, content_digest, digest, locate, write_whole
-from mucosa.libs.metrics import TwoClassFigures
-from mucosa.libs.mrna.cohort import Layout
-from mucosa.libs.mrna.deciders import Forest, Linear
+from mucosa.libs.io.files import Location, content_digest, digest, to_path, write_atomic
+from mucosa.libs.metrics import BinaryMetrics
+from mucosa.libs.mrna.classifiers import Forest, Linear
+from mucosa.libs.mrna.cohort import FeatureLayout
 from mucosa.libs.mrna.normalise import Reference
 from mucosa.libs.mrna.profile import Profile
-from mucosa.libs.mrna.scorer import Axis, Fitted, Scorer
+from mucosa.libs.mrna.scorer import LinearScore, Scorer, ScorerCard
 from mucosa.libs.mrna.settings import Recipe
 
 ARRAYS = "scorers.safetensors"
 
 
-class Card(BaseCard, frozen=True):
+class ScoreCard(BaseCard, frozen=True):
     task: Literal["mrna"] = "mrna"
     classes: tuple[str, ...]
     positive: str
     recipe: Recipe
-    layout: Layout
+    layout: FeatureLayout
     # Of all the training lanes, failed ones too. New lanes are checked against it.
     reference: Reference
     # The first has every site.
-    scorers: list[Fitted]
-    held_out: dict[str, TwoClassFigures] = Field({})
+    scorers: list[ScorerCard]
+    held_out: dict[str, BinaryMetrics] = Field({})
     checksum: str = ""
 
 
 @dataclass(frozen=True)
 class ScoreModel:
-    card: Card
+    card: ScoreCard
     scorers: list[Scorer]
 
     @property
@@ -50,13 +50,13 @@ class ScoreModel:
         return {"identity": identity, "notice": card.trained_on.notice(card.trained_on.notes)}
 
     def save(self, folder: Location) -> None:
-        write_whole(folder / ARRAYS, arrays := self._arrays())
+        write_atomic(folder / ARRAYS, arrays := self._arrays())
         write_bundle(folder, self.card.model_copy(update={"checksum": digest(arrays)}), {})
 
     @classmethod
     def load(cls, source: str | Location) -> "ScoreModel":
-        folder = locate(source)
-        card = read_card(folder, Card)
+        folder = to_path(source)
+        card = read_card(folder, ScoreCard)
         content = (folder / ARRAYS).read_bytes() if (folder / ARRAYS).exists() else b""
         if digest(content) != card.checksum:
             raise InputError(f"{ARRAYS} in {folder} does not match model.json; copy it again")
@@ -72,8 +72,8 @@ class ScoreModel:
                 card.layout.model_copy(update={"sites": fitted.sites}),
                 fitted,
                 part(index, "decider", Forest if card.recipe.classifier == "forest" else Linear),
-                part(index, "evidence", Axis),
-                part(index, "marker", Axis) if fitted.marker else None,
+                part(index, "evidence", LinearScore),
+                part(index, "marker", LinearScore) if fitted.marker else None,
                 part(index, "profile", Profile) if f"{index}.profile.mean" in arrays else None,
             )
             for index, fitted in enumerate(card.scorers)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
+from mucosa.libs.mrna.formats.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
 
 # The usual reference genes, which serve where a table marks no housekeepers. B2M is left out,
 # since inflammation raises it.

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.lane import Lane
+from mucosa.libs.mrna.formats.lane import Lane
 from mucosa.libs.mrna.normalise import Reference, geometric_mean
 from mucosa.libs.mrna.panel import Panel, panel_of
 from mucosa.libs.mrna.settings import Normalisation
@@ -57,7 +57,7 @@ class Checked:
         return f"{lane} fails QC: {reason}" if lane in self.counts else reason
 
 
-def settle_reference(
+def resolve_reference(
     lanes: Lanes, settings: Normalisation, code_sets: Collection[str] = ()
 ) -> tuple[Panel, Reference]:
     if not (read := [lane for lane in lanes.values() if isinstance(lane, Lane)]):

@@ -6,16 +6,16 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.mrna.cohort import Layout
+from mucosa.libs.mrna.classifiers import Forest, Linear
+from mucosa.libs.mrna.cohort import FeatureLayout
 from mucosa.libs.mrna.cutoff import Cutoff
-from mucosa.libs.mrna.deciders import Forest, Linear
 from mucosa.libs.mrna.normalise import Reference
 from mucosa.libs.mrna.profile import USUAL_SPREAD, Profile
 
 DRIVERS = 5
 
 
-class MarkerLoop(BaseModel, frozen=True):
+class MarkerModel(BaseModel, frozen=True):
     gene: str
     # In normalised counts, averaged over sites: the other classes' mean + 2 SEM.
     high_above: float
@@ -24,16 +24,16 @@ class MarkerLoop(BaseModel, frozen=True):
     cutoff: Cutoff
 
 
-class Fitted(BaseModel, frozen=True):
+class ScorerCard(BaseModel, frozen=True):
     sites: tuple[str, ...]
     patients: dict[str, int]  # by class
     reference: Reference
     cutoff: Cutoff
-    marker: MarkerLoop | None
+    marker: MarkerModel | None
 
 
 @dataclass(frozen=True)
-class Axis:
+class LinearScore:
     """A weighted sum of log counts, measured from `origin`. Both are (sites, targets)."""
 
     weights: Array
@@ -50,12 +50,12 @@ class Axis:
 
 @dataclass(frozen=True)
 class Scorer:
-    layout: Layout
-    fitted: Fitted
+    layout: FeatureLayout
+    fitted: ScorerCard
     decider: Forest | Linear
     # From midway between the other classes and the positive one, towards the positive one.
-    evidence: Axis
-    marker: Axis | None
+    evidence: LinearScore
+    marker: LinearScore | None
     # None in a bundle of format 1.
     profile: Profile | None
 
@@ -86,6 +86,6 @@ class Scorer:
         ]
 
 
-def marker_level(logs: Array, layout: Layout, gene: str) -> Array:
+def marker_level(logs: Array, layout: FeatureLayout, gene: str) -> Array:
     level: Array = (2 ** logs[..., layout.panel.targets.index(gene)] - 1).mean(-1)
     return level

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mucosa.libs.arrays import Array
-from mucosa.libs.files import write_whole
+from mucosa.libs.io.files import write_atomic
+from mucosa.libs.io.tables import csv_text
 from mucosa.libs.mrna.qc import FEMTOMOLAR
-from mucosa.libs.tables import csv_text
 
 LOG2_FOLD = {
     "CCL26": 7.9,
@@ -94,7 +94,7 @@ def write_cohort(
         own = usual + rng.normal(0, 0.6, len(genes))
         for site, reach in (("distal", 1.0), ("proximal", rng.uniform(0.4, 1))):
             levels = 2 ** (own + reach * changes + rng.normal(0, 0.5, len(genes)))
-            write_whole(
+            write_atomic(
                 folder / f"{name}_{site}.RCC", rcc_text(dict(zip(genes, levels, strict=True)), rng)
             )
         return [
@@ -126,5 +126,5 @@ def write_cohort(
                     f"{name}_treated", changes * rng.uniform(0, 0.2), patient=name, visit="after"
                 )
     for name, table in (("manifest.csv", rows), ("therapy.csv", visits)):
-        write_whole(folder / name, csv_text(pd.DataFrame(table)))
+        write_atomic(folder / name, csv_text(pd.DataFrame(table)))
     return folder / "manifest.csv", folder / "therapy.csv"

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from mucosa.libs import tables
-from mucosa.libs.columns import column_key
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, beside, digest, locate
-from mucosa.libs.labels import require_one_spelling
-from mucosa.libs.mrna.archives import is_archive, lanes_in_archive
-from mucosa.libs.mrna.count_table import HEADINGS, read_count_table
-from mucosa.libs.mrna.lane import Lane
-from mucosa.libs.mrna.rcc import lane_or_cause, looks_like_rcc
+from mucosa.libs.io import tables
+from mucosa.libs.io.columns import column_key
+from mucosa.libs.io.files import Location, digest, resolve_relative, to_path
+from mucosa.libs.io.labels import require_one_spelling
+from mucosa.libs.mrna.formats.archives import is_archive, lanes_in_archive
+from mucosa.libs.mrna.formats.count_table import HEADINGS, read_count_table
+from mucosa.libs.mrna.formats.lane import Lane
+from mucosa.libs.mrna.formats.rcc import lane_or_cause, looks_like_rcc
 
 COLUMNS = ("path", "lane", "patient", "visit", "site", "label", "split")
 # Each lane by its name, or why it could not be read.
@@ -90,7 +90,7 @@ class Source:
 
 
 def read_source(data: str) -> Source:
-    path = locate(data)
+    path = to_path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not _is_lane(path):
@@ -116,7 +116,7 @@ def _read_manifest(path: Location) -> Source:
     for number, row in tables.read_table(path, "path", COLUMNS).items():
         if "path" not in row:
             raise InputError(f"{path.name}, row {number}: the path is empty")
-        file, wanted = beside(path.parent, row["path"]), row.get("lane", "")
+        file, wanted = resolve_relative(path.parent, row["path"]), row.get("lane", "")
         if wanted and _is_lane(file):
             # Labs note the cartridge's lane here too, which picks nothing in an RCC file.
             wanted = ""
@@ -150,7 +150,7 @@ def require_each_once(names: list[str], source: str) -> None:
 
 
 def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
-    for path in map(locate, sorted(map(str, folder.rglob("*")))):
+    for path in map(to_path, sorted(map(str, folder.rglob("*")))):
         name = Path(str(path)).relative_to(str(folder)).as_posix()
         if not path.is_dir() and (is_archive(name) or _is_lane(path)):
             try:

@@ -6,23 +6,22 @@ from collections.abc import Collection
 
 from mucosa.libs.bundle import TrainedOn
 from mucosa.libs.errors import InputError
-from mucosa.libs.labels import settle_positive
-from mucosa.libs.mrna.cohort import Cohort, Layout, assemble, sets_of
+from mucosa.libs.io.labels import TRAIN, resolve_positive
+from mucosa.libs.mrna.cohort import Cohort, FeatureLayout, assemble, sets_of
 from mucosa.libs.mrna.fitting import FEWEST_PATIENTS, fit_scorer, require_enough
-from mucosa.libs.mrna.model import Card, ScoreModel
+from mucosa.libs.mrna.model import ScoreCard, ScoreModel
 from mucosa.libs.mrna.panel import Panel
-from mucosa.libs.mrna.qc import check_lanes, settle_reference
+from mucosa.libs.mrna.qc import check_lanes, resolve_reference
 from mucosa.libs.mrna.scorer import Scorer
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.sources import Source
-from mucosa.libs.parallel import Spread, in_turn
-from mucosa.libs.splits import TRAIN
+from mucosa.libs.parallel import MapFn, serial_map
 
 USUAL_MARKER = "IGHE"
 
 
 def train_model(
-    source: Source, recipe: Recipe, code_sets: Collection[str] = (), spread: Spread = in_turn
+    source: Source, recipe: Recipe, code_sets: Collection[str] = (), spread: MapFn = serial_map
 ) -> ScoreModel:
     """Trains on the labelled samples whose `split` is empty or train."""
     for column in ("label", *recipe.extras):
@@ -36,14 +35,14 @@ def train_model(
     classes = {sample.label for sample in samples}
     if len(classes) < 2:
         raise InputError(f"two classes are needed, and the training labels are {sorted(classes)}")
-    positive = settle_positive(classes, recipe.positive)
+    positive = resolve_positive(classes, recipe.positive)
     lanes = {name: source.lanes[name] for sample in samples for name in sample.lanes.values()}
-    panel, reference = settle_reference(lanes, recipe, code_sets)
+    panel, reference = resolve_reference(lanes, recipe, code_sets)
     settled = {"positive": positive, "marker": _marker(panel, recipe.marker)}
     recipe = Recipe(**recipe.model_dump(include=set(Recipe.model_fields)) | settled)
 
     sites = tuple(sorted({site for sample in samples for site in sample.lanes}))
-    layout = Layout(panel=panel, sites=sites, extras=recipe.extras)
+    layout = FeatureLayout(panel=panel, sites=sites, extras=recipe.extras)
     cohort = assemble(samples, check_lanes(lanes, panel, reference, recipe.qc, code_sets), layout)
     try:
         require_enough(cohort.whole, classes)
@@ -56,7 +55,7 @@ def train_model(
             f"It has no {recipe.marker} score: that needs {FEWEST_PATIENTS} {positive} patients "
             f"with high {recipe.marker}, and as many with low."
         )
-    card = Card(
+    card = ScoreCard(
         classes=tuple(sorted(classes)),
         positive=positive,
         recipe=recipe,

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mucosa.libs.arrays import Array, Rgb
-from mucosa.libs.logits import require_numbers
+from mucosa.libs.arrays import Array, Rgb, require_numbers
 from mucosa.libs.nets.spec import Net
-from mucosa.libs.parallel import one_ahead
+from mucosa.libs.parallel import prefetch
 from mucosa.libs.slides import Box, Slide
 from mucosa.libs.slides.tiles import Damage
 
@@ -19,12 +18,14 @@ def predict(
     """The pixels and logits of each box. `damage` gets the tiles that could not be read."""
 
     def read(batch: Sequence[Box]) -> Rgb:
-        pictures, found = zip(*(slide.salvage(box, net.spec.mpp) for box in batch), strict=True)
+        pictures, found = zip(
+            *(slide.read_with_damage(box, net.spec.mpp) for box in batch), strict=True
+        )
         damage.extend(each for listed in found for each in listed)
         return np.stack([np.rot90(each, quarter_turns) for each in pictures])
 
-    slide.expect(boxes, net.spec.mpp)
-    for pixels in one_ahead(read, _batches(boxes, net.batch_px)):
+    slide.prefetch(boxes, net.spec.mpp)
+    for pixels in prefetch(read, _batches(boxes, net.batch_px)):
         yield from zip(pixels, require_numbers(net(pixels)), strict=True)
 
 

@@ -13,8 +13,8 @@ import safetensors.numpy
 from onnxruntime import quantization
 
 from mucosa.libs.arrays import Rgb
-from mucosa.libs.nets.run import open_session
-from mucosa.libs.nets.spec import NetSpec, Spec, StoredNet
+from mucosa.libs.nets.runtime import open_session
+from mucosa.libs.nets.spec import DenseSpec, Spec, StoredNet
 
 
 class _Examples:
@@ -40,7 +40,7 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
         nodes = model.graph.node
         # The normalisation of the input, and a dense net's head, need all their precision.
         exact = list(itertools.takewhile(lambda node: node.op_type != "Conv", nodes))
-        if isinstance(stored.spec, NetSpec):
+        if isinstance(stored.spec, DenseSpec):
             exact += _head(nodes)
         logging.disable(logging.WARNING)  # it advises the step above
         try:

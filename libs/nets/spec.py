@@ -14,7 +14,7 @@ ALIGN_PX = 16
 SHARED_STRIDE_PX = 8
 
 
-class NetSpec(BaseModel, frozen=True, extra="forbid"):
+class DenseSpec(BaseModel, frozen=True, extra="forbid"):
     """Gives logits as (n, height / stride, width / stride, classes)."""
 
     backbone: str
@@ -28,7 +28,7 @@ class NetSpec(BaseModel, frozen=True, extra="forbid"):
         return self.stride_px * self.mpp
 
 
-class TransformerSpec(NetSpec, frozen=True, extra="forbid"):
+class TransformerSpec(DenseSpec, frozen=True, extra="forbid"):
     """A dense net that keeps the first `blocks` of a transformer, and takes one size of picture."""
 
     blocks: int
@@ -36,7 +36,7 @@ class TransformerSpec(NetSpec, frozen=True, extra="forbid"):
     preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
 
 
-class PictureSpec(BaseModel, frozen=True, extra="forbid"):
+class ClassifierSpec(BaseModel, frozen=True, extra="forbid"):
     """Gives logits as (n, classes), or the backbone's features if there are no classes."""
 
     backbone: str
@@ -47,7 +47,7 @@ class PictureSpec(BaseModel, frozen=True, extra="forbid"):
     preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
 
 
-Spec = TypeVar("Spec", bound=NetSpec | PictureSpec, default=NetSpec)
+Spec = TypeVar("Spec", bound=DenseSpec | ClassifierSpec, default=DenseSpec)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.hca.dossier import SearchDossier
 from mucosa.libs.hca.rules import Outcome, Rules, decide
+from mucosa.libs.review.case import SearchCase
 from mucosa.libs.review.tables import Conclusion, SetScore, User
 from mucosa.libs.review.users import Role
 
@@ -22,7 +22,7 @@ class Adequacy(StrEnum):
 
 
 class Reading:
-    def __init__(self, session: Session, case_id: int, dossier: SearchDossier, user: User) -> None:
+    def __init__(self, session: Session, case_id: int, dossier: SearchCase, user: User) -> None:
         self._session, self.dossier, self.user = session, dossier, user
         self._own = own = {"case_id": case_id, "user_id": user.id}
         self._history = list(

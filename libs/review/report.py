@@ -2,11 +2,11 @@
 
 from sqlalchemy import select
 
-from mucosa.libs.eos.dossier import CountDossier
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.specimen import SET_SIZE
 from mucosa.libs.reports.page import render
-from mucosa.libs.review.cases import dossier_of
+from mucosa.libs.review.case import CountCase
+from mucosa.libs.review.case_store import load_case
 from mucosa.libs.review.database import Database
 from mucosa.libs.review.marks import counted_cells, standing_marks
 from mucosa.libs.review.reading import in_words
@@ -18,7 +18,7 @@ MOST_OVERVIEWS = 6
 
 def case_report(database: Database, case_id: int, viewer: User) -> str:
     """With the viewer's own reading; an admin gets everyone's."""
-    dossier, counts, wanted = dossier_of(database, case_id), {}, {}
+    dossier, counts, wanted = load_case(database, case_id), {}, {}
     visible = [] if viewer.role == Role.ADMIN else [User.id == viewer.id]
     signed = (
         select(User, Conclusion).join(Conclusion).where(Conclusion.case_id == case_id, *visible)
@@ -28,7 +28,7 @@ def case_report(database: Database, case_id: int, viewer: User) -> str:
             (user, each, in_words(each.outcome, each.adequacy, user.role))
             for user, each in session.execute(signed.order_by(Conclusion.id))
         ]
-        if isinstance(dossier, CountDossier):
+        if isinstance(dossier, CountCase):
             wanted["field.jpg"] = "The peak field"
             markers = select(User).join(Mark).where(Mark.case_id == case_id, *visible).distinct()
             for user in session.scalars(markers).all():

@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from mucosa.libs.hca.rules import Outcome
 from mucosa.libs.metrics import Proportion
-from mucosa.libs.review.cases import dossier_of
+from mucosa.libs.review.case_store import load_case
 from mucosa.libs.review.database import Database
 from mucosa.libs.review.tables import Conclusion, User
 
@@ -23,7 +23,7 @@ RECORDS = {
 }
 
 
-class ReaderFigures(BaseModel, frozen=True):
+class ReaderMetrics(BaseModel, frozen=True):
     name: str
     role: str
     # Of the cases with a record that they called present or absent.
@@ -47,7 +47,7 @@ class Difference(BaseModel, frozen=True):
 
 
 class Study(BaseModel, frozen=True):
-    readers: list[ReaderFigures]
+    readers: list[ReaderMetrics]
     agreement: list[Agreement]
     differing: list[Difference]
     records_not_understood: list[str]
@@ -65,7 +65,7 @@ def reader_study(database: Database) -> Study:
         for each, user in session.execute(select(Conclusion, User).join(User).order_by(User.name)):
             readings[user][each.case_id] = each
     cases = sorted({case for own in readings.values() for case in own})
-    dossiers = {case: dossier_of(database, case) for case in cases}
+    dossiers = {case: load_case(database, case) for case in cases}
     records = {case: on_record(dossier.record) for case, dossier in dossiers.items()}
     readers, wrong = [], set()
     for user, own in readings.items():
@@ -73,7 +73,7 @@ def reader_study(database: Database) -> Study:
         wrong |= (missed := {case for case in judged if own[case].outcome != records[case]})
         doubts = sum(each.outcome == Outcome.DOUBT for each in own.values())
         readers.append(
-            ReaderFigures(
+            ReaderMetrics(
                 name=user.name,
                 role=user.role,
                 accuracy=Proportion.of(len(judged) - len(missed), len(judged)),

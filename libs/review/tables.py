@@ -11,7 +11,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcDateTime(TypeDecorator[datetime]):
     """Stored in UTC without saying so, since SQLite would forget a zone."""
 
     impl, cache_ok = DateTime, True
@@ -25,7 +25,7 @@ class Moment(TypeDecorator[datetime]):
 
 class Row(DeclarativeBase):
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
-    at: Mapped[datetime] = mapped_column(Moment, default=now)
+    at: Mapped[datetime] = mapped_column(UtcDateTime, default=now)
 
 
 class User(Row):
@@ -63,14 +63,14 @@ class Picture(Row):
     content: Mapped[bytes]
 
 
-class Remark(Row):
+class ReviewerRow(Row):
     __abstract__ = True
 
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
 
 
-class SetScore(Remark):
+class SetScore(ReviewerRow):
     __tablename__ = "scores"
 
     set_number: Mapped[int]
@@ -78,7 +78,7 @@ class SetScore(Remark):
     seconds: Mapped[float]
 
 
-class Conclusion(Remark):
+class Conclusion(ReviewerRow):
     __tablename__ = "conclusions"
     __table_args__ = (UniqueConstraint("case_id", "user_id"),)
 
@@ -90,7 +90,7 @@ class Conclusion(Remark):
     seconds: Mapped[float]
 
 
-class Mark(Remark):
+class Mark(ReviewerRow):
     """A point, or with a size a rectangle, in level-0 pixels."""
 
     __tablename__ = "marks"
@@ -103,7 +103,7 @@ class Mark(Remark):
     height: Mapped[float]
 
 
-class SlideJob(Row):
+class JobRow(Row):
     __tablename__ = "jobs"
 
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
@@ -113,7 +113,7 @@ class SlideJob(Row):
     state: Mapped[str] = mapped_column(index=True)
     # Each start is numbered, so that a runner that was given up for dead cannot write.
     starts: Mapped[int] = mapped_column(default=0)
-    heard_at: Mapped[datetime] = mapped_column(Moment, default=now)
+    heard_at: Mapped[datetime] = mapped_column(UtcDateTime, default=now)
     progress: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     cases: Mapped[list[int]] = mapped_column(JSON, default=list)
     error: Mapped[str | None]

@@ -12,7 +12,7 @@ from mucosa.libs.review.tables import Case, Conclusion, Mark, SetScore, User
 from mucosa.libs.review.users import Role
 
 
-class Listed(BaseModel, frozen=True):
+class WorklistItem(BaseModel, frozen=True):
     id: int
     kind: str
     case: str
@@ -27,7 +27,7 @@ class Listed(BaseModel, frozen=True):
     awaits_expert: bool
 
 
-def worklist(session: Session, user: User) -> list[Listed]:
+def worklist(session: Session, user: User) -> list[WorklistItem]:
     touched = union(*(select(each.case_id).filter_by(user_id=user.id) for each in (SetScore, Mark)))
     begun, own = set(session.scalars(touched)), {}
     doubted, settled = set(), set()
@@ -39,7 +39,7 @@ def worklist(session: Session, user: User) -> list[Listed]:
         elif conclusion.outcome == Outcome.DOUBT:
             doubted.add(conclusion.case_id)
     return [
-        Listed(
+        WorklistItem(
             id=case.id,
             kind=case.kind,
             case=case.name,

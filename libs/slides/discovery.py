@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from mucosa.libs.files import PICTURES_MARKER, Location
+from mucosa.libs.io.files import PICTURES_MARKER, Location
 from mucosa.libs.slides.formats import (
     ARCHIVES,
     DICOM,

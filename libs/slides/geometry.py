@@ -70,7 +70,7 @@ class Box(NamedTuple):
         inside: Mask = (self.x <= x) & (x < self.right) & (self.y <= y) & (y < self.bottom)
         return inside
 
-    def cells(self, width: int, height: int) -> Iterator["Box"]:
+    def grid(self, width: int, height: int) -> Iterator["Box"]:
         """The cells that this box touches, row by row, of a grid that starts at the origin."""
         if self.area:
             for y in range(self.y - self.y % height, self.bottom, height):
@@ -79,4 +79,4 @@ class Box(NamedTuple):
 
     def split(self, side: int) -> Iterator["Box"]:
         """This box, cut along the lines of that grid."""
-        return (cell.overlap(self) for cell in self.cells(side, side))
+        return (cell.overlap(self) for cell in self.grid(side, side))

@@ -55,7 +55,7 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
     damage = list(tissue.damage)
     for box in slide.bounds().split(CHECKED_SIDE_PX) if every_tile else ():
         if tissue.sections.under(box, slide.mpp).any():
-            damage += slide.salvage(box)[1]
+            damage += slide.read_with_damage(box)[1]
     if damage:
         report.problems.append(describe_damage(slide.name, damage))
     elif not tissue.area_mm2:

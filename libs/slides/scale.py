@@ -12,7 +12,7 @@ def plausible(mpp: float) -> bool:
     return FINEST_MPP <= mpp <= COARSEST_MPP
 
 
-def settle_mpp(
+def resolve_mpp(
     name: str, stated: tuple[float, float] | None, fallback: float | None, override: float | None
 ) -> float:
     """The override if any, else the file's own figure if it is plausible, else the fallback."""

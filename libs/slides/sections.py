@@ -36,7 +36,7 @@ def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
             continue
         box = mask.occupied()
         scale = min(1.0, LARGEST_PICTURE_PX / max(box.width, box.height))
-        picture = tissue.shade.crop(box).values * mask.crop(box).values
+        picture = tissue.darkness.crop(box).values * mask.crop(box).values
         picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         if not picture.any():  # it is as pale as glass, so it has no centre to align
             continue

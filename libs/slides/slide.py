@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, locate
+from mucosa.libs.io.files import Location, to_path
 from mucosa.libs.parallel import Result, usable_cores
 from mucosa.libs.slides.colour import NO_GAINS, Gains, balanced, srgb_converter
 from mucosa.libs.slides.formats import open_pyramid, slide_fingerprint
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.resample import resample
-from mucosa.libs.slides.scale import settle_mpp
+from mucosa.libs.slides.scale import resolve_mpp
 from mucosa.libs.slides.tiles import Damage, TileGrid
 
 # A level this much too coarse is enlarged, rather than decoding 4 to 16 times the pixels.
@@ -68,7 +68,7 @@ class Slide:
     def mpp(self) -> float:
         """Microns per level-0 pixel. Raises `InputError` where that is not known."""
         file = self.file
-        return settle_mpp(self.name, self.pyramid.stated_mpp, file.fallback_mpp, file.override_mpp)
+        return resolve_mpp(self.name, self.pyramid.stated_mpp, file.fallback_mpp, file.override_mpp)
 
     def require_cell_detail(self) -> None:
         if self.mpp > COARSEST_CELL_MPP:
@@ -84,17 +84,17 @@ class Slide:
 
     def read(self, box: Box, mpp: float | None = None) -> Rgb:
         """The sRGB pixels of `box`, which is in pixels of `mpp` microns. Damage is an error."""
-        pixels, damage = self.salvage(box, mpp)
+        pixels, damage = self.read_with_damage(box, mpp)
         if damage:
             raise InputError(describe_damage(self.name, damage))
         return pixels
 
-    def salvage(self, box: Box, mpp: float | None = None) -> tuple[Rgb, list[Damage]]:
+    def read_with_damage(self, box: Box, mpp: float | None = None) -> tuple[Rgb, list[Damage]]:
         """Like `read`, but damaged tiles come back white, and listed."""
-        return self.reduced(box, mpp / self.mpp if mpp else 1.0)
+        return self.read_downsampled(box, mpp / self.mpp if mpp else 1.0)
 
-    def reduced(self, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
-        """Like `salvage`, for a `box` whose pixels are each `downsample` of the file's wide."""
+    def read_downsampled(self, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
+        """Like `read_with_damage`, for a `box` whose pixels are each `downsample` of the file's wide."""
         # A finer level can stand in for a damaged one.
         for grid in self._fine_enough(downsample):
             pixels, damage = resample(grid, box, downsample)
@@ -103,7 +103,7 @@ class Slide:
         pixels = self._to_srgb(pixels) if self._to_srgb else pixels
         return balanced(pixels, self.file.gains), damage
 
-    def expect(self, boxes: Iterable[Box], mpp: float) -> None:
+    def prefetch(self, boxes: Iterable[Box], mpp: float) -> None:
         """Says what will be read next, so that a remote file's tiles come in few requests."""
         grid = next(self._fine_enough(mpp / self.mpp))
         grid.fetch(box.scaled(mpp / self.mpp / grid.downsample) for box in boxes)
@@ -121,7 +121,7 @@ _recently_opened = functools.lru_cache(maxsize=192)(Slide)
 def open_slide(path: str | os.PathLike[str], mpp: float | None = None) -> Slide:
     """Opens a path or URL. `mpp` serves where the file's own pixel size is missing or absurd."""
     # It stands for this one opening, whose tiles the parts of a search then share.
-    file = SlideFile(locate(path), fallback_mpp=mpp, fingerprint=uuid.uuid4().hex)
+    file = SlideFile(to_path(path), fallback_mpp=mpp, fingerprint=uuid.uuid4().hex)
     return Slide(file, threads=usable_cores())
 
 

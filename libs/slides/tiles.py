@@ -88,7 +88,7 @@ class TileGrid:
 
     def _cells(self, box: Box) -> list[Box]:
         size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
-        return list(box.overlap(self.bounds).cells(*size))
+        return list(box.overlap(self.bounds).grid(*size))
 
     def _tile(self, cell: Box, stored: Box, *, keep: bool) -> Rgb | None:
         key = self.key, self.shrink, cell

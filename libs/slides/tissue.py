@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from mucosa.libs.appearance import Appearance
 from mucosa.libs.arrays import Array, Mask, Rgb
+from mucosa.libs.domain_shift import Appearance
 from mucosa.libs.errors import InputError
-from mucosa.libs.slides.appearance import measure_appearance
-from mucosa.libs.slides.artefacts import find_artefacts
 from mucosa.libs.slides.colour import Gains, balanced, white_balance
 from mucosa.libs.slides.geometry import Box
+from mucosa.libs.slides.quality.appearance import measure_appearance
+from mucosa.libs.slides.quality.artefacts import find_artefacts
 from mucosa.libs.slides.raster import Raster, closed, dilate, disc, without_specks
 from mucosa.libs.slides.slide import Slide, SlideFile
 from mucosa.libs.slides.tiles import Damage
@@ -49,7 +49,7 @@ class Tissue:
     # 0 on glass; each separate piece of tissue has its own number.
     sections: Raster
     # How dark the tissue is, from 0 (glass) to 255, on the same grid.
-    shade: Raster
+    darkness: Raster
     preview: Rgb
     # Tiles that could not be read at any level. They may hide tissue.
     damage: list[Damage]
@@ -77,10 +77,10 @@ def with_some_scale(slide: Slide) -> Slide:
 
 def appearance_of(tissue: Tissue) -> Appearance:
     """Measures the more deeply stained part of the tissue, since fat shows little."""
-    shade, slide = tissue.shade.values, tissue.file.open()
-    if not shade.any():
+    darkness, slide = tissue.darkness.values, tissue.file.open()
+    if not darkness.any():
         return {}
-    stained = (shade >= np.quantile(shade[shade > 0], 0.75) / 2) & ~tissue.hidden
+    stained = (darkness >= np.quantile(darkness[darkness > 0], 0.75) / 2) & ~tissue.hidden
     return measure_appearance(slide, stained, MASK_MPP / slide.mpp)
 
 
@@ -91,7 +91,7 @@ def find_tissue(slide: Slide) -> Tissue:
             "check its pixel size"
         )
     bounds = slide.bounds(MASK_MPP)
-    overview, damage = slide.salvage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
+    overview, damage = slide.read_with_damage(bounds.scaled(MASK_MPP / OVERVIEW_MPP), OVERVIEW_MPP)
     gains = _lamp_gains(slide, overview)
     overview = balanced(overview, gains)
     damage += _unwritten_end(overview, slide)
@@ -101,12 +101,12 @@ def find_tissue(slide: Slide) -> Tissue:
     sections = _number(_solid(kinds, _bare(green, glass[1], kinds == STAIN)))
     mask = sections > 0
     green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
-    shade = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
+    darkness = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
     grid = Raster(sections, MASK_MPP)
     artefacts = find_artefacts(overview, grid.like(mask))
     return Tissue(
         sections=grid,
-        shade=grid.like(shade),
+        darkness=grid.like(darkness),
         preview=preview,
         damage=damage,
         slide_size=(slide.width, slide.height),
@@ -121,7 +121,7 @@ def _lamp_gains(slide: Slide, overview: Rgb) -> Gains:
     """A small field may show the lamp only between its cells, so it is seen in more detail."""
     if overview.size < 3 * LAMP_PX:
         downsample = max(1.0, (slide.width * slide.height / LAMP_PX) ** 0.5)
-        overview, _ = slide.reduced(slide.bounds().scaled(1 / downsample), downsample)
+        overview, _ = slide.read_downsampled(slide.bounds().scaled(1 / downsample), downsample)
     return white_balance(_unpadded(overview))
 
 

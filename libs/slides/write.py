@@ -6,14 +6,14 @@ import cv2
 import tifffile
 
 from mucosa.libs.arrays import Rgb
-from mucosa.libs.files import replacing
+from mucosa.libs.io.files import atomic_path
 
 TILE_PX = 256
 
 
 def write_slide(path: Path, pixels: Rgb, mpp: float) -> None:
     """A tiled JPEG pyramid, each level a quarter of the one before."""
-    with replacing(path) as scratch, tifffile.TiffWriter(scratch) as tiff:
+    with atomic_path(path) as scratch, tifffile.TiffWriter(scratch) as tiff:
         for level in range(3):
             tiff.write(
                 pixels,

@@ -13,13 +13,13 @@ from rich.console import Console
 LOG_EVERY_S = 15
 
 
-def say(*lines: str) -> None:
+def log_lines(*lines: str) -> None:
     for line in lines:
         print(line, file=sys.stderr, flush=True)
 
 
-def say_of(headline: str, problems: Sequence[str]) -> None:
-    say(headline, *(f"  {each}" for each in problems))
+def log_result(headline: str, problems: Sequence[str]) -> None:
+    log_lines(headline, *(f"  {each}" for each in problems))
 
 
 class Progress:
@@ -61,7 +61,7 @@ class Progress:
             self.state = {"stage": title, "done": done, "of": total, "parts": self._parts_done}
             if bar.disable and time.monotonic() - logged_at > LOG_EVERY_S:
                 logged_at = time.monotonic()
-                say(f"{title}: {done} of {total} {parts}".strip())
+                log_lines(f"{title}: {done} of {total} {parts}".strip())
 
         self._parts_done, self._refresh = 0, refresh
         with bar:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location, write_whole
+from mucosa.libs.io.files import Location, write_atomic
 
 LOCK = ".work/lock"
 # An object store has no locks, so its holder keeps writing to a file.
@@ -60,7 +60,7 @@ def _lease(folder: UPath) -> Iterator[Callable[[], None]]:
                 return
             with contextlib.suppress(Exception):  # the storage is away, and may come back
                 check()
-                write_whole(file, f"{name} {beat}")
+                write_atomic(file, f"{name} {beat}")
 
     file, name, ended = folder / LOCK, uuid.uuid4().hex, threading.Event()
     if last := holder():
@@ -68,7 +68,7 @@ def _lease(folder: UPath) -> Iterator[Callable[[], None]]:
             time.sleep(BEAT_S)
             if holder() != last:
                 raise BusyError(folder)
-    write_whole(file, name)
+    write_atomic(file, name)
     # Of two that came at once, the later one's name stands.
     time.sleep(BEAT_S / 2)
     check()

@@ -9,13 +9,13 @@ from sqlalchemy import select
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.reports.page import render
-from mucosa.libs.review.cases import add_run
+from mucosa.libs.review.case_store import add_run
 from mucosa.libs.review.study import Study, reader_study
 from mucosa.libs.review.tables import User
 from mucosa.libs.review.users import Role, issue_token
-from mucosa.serve.api.gate import COOKIE, token_of
+from mucosa.serve.api.auth import COOKIE, token_of
 from mucosa.serve.api.metrics import metrics_text
-from mucosa.serve.api.types import Admin, Anyone, Caller, Here, Line, Number, PathText
+from mucosa.serve.api.types import Admin, Anyone, Caller, ContextDep, Line, Number, PathText
 
 router = APIRouter(tags=["Administration"])
 
@@ -48,15 +48,15 @@ def sign_out(response: Response, _: Anyone) -> None:
 
 
 @router.get("/users")
-def users(site: Here, _: Admin) -> list[Account]:
-    with site.database.session() as session:
+def users(context: ContextDep, _: Admin) -> list[Account]:
+    with context.database.session() as session:
         return list(map(Account.model_validate, session.scalars(select(User).order_by(User.id))))
 
 
 @router.post("/users", status_code=201)
-def add_user(person: Person, site: Here, _: Admin) -> dict[str, str]:
+def add_user(person: Person, context: ContextDep, _: Admin) -> dict[str, str]:
     """Their token is shown this once."""
-    with site.database.session() as session:
+    with context.database.session() as session:
         if session.scalar(select(User).filter_by(name=person.name)):
             raise InputError(f"there is a user called {person.name} already")
         session.add(user := User(**dict(person)))
@@ -64,41 +64,43 @@ def add_user(person: Person, site: Here, _: Admin) -> dict[str, str]:
 
 
 @router.post("/users/{user_id}/token")
-def replace_token(user_id: Number, site: Here, _: Admin) -> dict[str, str]:
-    with site.database.session() as session:
+def replace_token(user_id: Number, context: ContextDep, _: Admin) -> dict[str, str]:
+    with context.database.session() as session:
         user = session.get_one(User, user_id)
         _spare_the_first_admin(user.name)
         return {"token": issue_token(user)}
 
 
 @router.delete("/users/{user_id}", status_code=204)
-def revoke(user_id: Number, site: Here, _: Admin) -> None:
+def revoke(user_id: Number, context: ContextDep, _: Admin) -> None:
     """Their readings stay."""
-    with site.database.session() as session:
+    with context.database.session() as session:
         user = session.get_one(User, user_id)
         _spare_the_first_admin(user.name)
         user.token_digest = None
 
 
 @router.post("/runs", status_code=201)
-def review_run(folder: Annotated[PathText, Body(embed=True)], site: Here, _: Caller) -> list[int]:
+def review_run(
+    folder: Annotated[PathText, Body(embed=True)], context: ContextDep, _: Caller
+) -> list[int]:
     """Adds the out= of an `hca search` or `eos count` to the worklist, and gives its cases."""
-    return add_run(site.database, site.find(folder), folder)
+    return add_run(context.database, context.find(folder), folder)
 
 
 @router.get("/study")
-def study(site: Here, _: Admin) -> Study:
-    return reader_study(site.database)
+def study(context: ContextDep, _: Admin) -> Study:
+    return reader_study(context.database)
 
 
 @router.get("/study.html", response_class=HTMLResponse)
-def study_page(site: Here, _: Admin) -> str:
-    return render("study", study=reader_study(site.database))
+def study_page(context: ContextDep, _: Admin) -> str:
+    return render("study", study=reader_study(context.database))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(site: Here, _: Caller) -> bytes:
-    return metrics_text(site.database)
+def metrics(context: ContextDep, _: Caller) -> bytes:
+    return metrics_text(context.database)
 
 
 def _spare_the_first_admin(name: str) -> None:

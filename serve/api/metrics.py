@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mucosa.libs.review.database import Database
-from mucosa.libs.review.tables import SlideJob
+from mucosa.libs.review.tables import JobRow
 from mucosa.serve.jobs import State
 
 _registry = CollectorRegistry()
@@ -17,7 +17,7 @@ _requests = Histogram(
 _jobs = Gauge("mucosa_jobs", "Slide jobs", ["state"], registry=_registry)
 
 
-class Stopwatch:
+class MetricsMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -36,7 +36,7 @@ class Stopwatch:
 
 def metrics_text(database: Database) -> bytes:
     with database.session() as session:
-        rows = session.execute(select(SlideJob.state, func.count()).group_by(SlideJob.state))
+        rows = session.execute(select(JobRow.state, func.count()).group_by(JobRow.state))
         counts = dict(rows.all())
     for state in State:
         _jobs.labels(state).set(counts.get(state, 0))

@@ -10,12 +10,12 @@ from sqlalchemy import select
 
 from mucosa.libs.hca.pictures import UNSEARCHED_COLOUR
 from mucosa.libs.reports.pictures import jpeg
-from mucosa.libs.review.cases import dossier_of
+from mucosa.libs.review.case_store import load_case
 from mucosa.libs.review.tables import Picture
 from mucosa.libs.slides import Box, Slide
 from mucosa.serve.api.review import require_unblinded
-from mucosa.serve.api.types import Here, Number, Viewer
-from mucosa.serve.site import Site
+from mucosa.serve.api.types import ContextDep, Number, Viewer
+from mucosa.serve.context import ServerContext
 
 TILE_PX = 512
 KEEP = {"cache-control": "private, max-age=600"}
@@ -25,12 +25,15 @@ router = APIRouter(prefix="/cases/{case_id}", tags=["Review"], default_response_
 
 @router.get("/pictures/{name}")
 def picture(
-    case_id: Number, name: Annotated[str, Path(pattern=r"^[\w.-]+$")], site: Here, user: Viewer
+    case_id: Number,
+    name: Annotated[str, Path(pattern=r"^[\w.-]+$")],
+    context: ContextDep,
+    user: Viewer,
 ) -> Response:
     """image-1.jpg to image-36.jpg or field.jpg; for each slide, overview-0.jpg and layers-0.png."""
     if is_overlay := name.endswith(".png"):
-        require_unblinded(site, case_id, user)
-    with site.database.session() as session:
+        require_unblinded(context, case_id, user)
+    with context.database.session() as session:
         content = session.scalars(
             select(Picture.content).filter_by(case_id=case_id, name=name)
         ).one()
@@ -46,16 +49,16 @@ def tile(
     halvings: Annotated[int, Path(ge=0, le=20)],
     column: Number,
     row: Number,
-    site: Here,
+    context: ContextDep,
     _: Viewer,
 ) -> Response:
     """512 px of the slide, at full size halved so many times."""
-    slide, downsample = _open(site, case_id, index), 1 << halvings
+    slide, downsample = _open(context, case_id, index), 1 << halvings
     level = slide.bounds().scaled(1 / downsample)
     box = Box(column * TILE_PX, row * TILE_PX, TILE_PX, TILE_PX).overlap(level)
     if not box.area or (halvings and max(level) * 2 <= TILE_PX):
         raise HTTPException(404, "the slide has no such tile")
-    pixels, damage = slide.reduced(box, downsample)
+    pixels, damage = slide.read_downsampled(box, downsample)
     for each in damage:
         # Left white, it would pass for glass.
         part = each.box.scaled(1 / downsample)
@@ -65,9 +68,9 @@ def tile(
 
 
 @ttl_cache(64, 30)
-def _open(site: Site, case_id: int, index: int) -> Slide:
-    sheets = dossier_of(site.database, case_id).slides
+def _open(context: ServerContext, case_id: int, index: int) -> Slide:
+    sheets = load_case(context.database, case_id).slides
     if index >= len(sheets) or not sheets[index].size:
         raise HTTPException(404, "the case has no such slide")
-    site.find(sheets[index].path)
+    context.find(sheets[index].path)
     return sheets[index].file().open()

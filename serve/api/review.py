@@ -8,20 +8,18 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from mucosa.libs.eos.counting import Count
-from mucosa.libs.eos.dossier import CountDossier
 from mucosa.libs.eos.exports import field_frame
-from mucosa.libs.hca.dossier import SearchDossier
 from mucosa.libs.hca.rules import Outcome
-from mucosa.libs.review.cases import dossier_of
-from mucosa.libs.review.dossier import Spot
-from mucosa.libs.review.marks import Marked, counted_cells, standing_marks
+from mucosa.libs.review.case import Candidate, CountCase, SearchCase
+from mucosa.libs.review.case_store import load_case
+from mucosa.libs.review.marks import MarkIn, counted_cells, standing_marks
 from mucosa.libs.review.reading import Adequacy, Reading, in_words
 from mucosa.libs.review.report import case_report
 from mucosa.libs.review.tables import Mark, User
 from mucosa.libs.review.users import Role
-from mucosa.libs.review.worklist import Listed, worklist
-from mucosa.serve.api.types import Here, Number, Paragraph, Reviewer, Viewer
-from mucosa.serve.site import Site
+from mucosa.libs.review.worklist import WorklistItem, worklist
+from mucosa.serve.api.types import ContextDep, Number, Paragraph, Reviewer, Viewer
+from mucosa.serve.context import ServerContext
 
 Seconds = Annotated[float, Field(ge=0, le=86_400, description="that it was on the screen")]
 
@@ -63,8 +61,8 @@ class ReadingView(BaseModel, frozen=True):
 
 
 class Corrections(BaseModel, frozen=True):
-    spots: list[Spot]
-    marks: list[Marked]
+    spots: list[Candidate]
+    marks: list[MarkIn]
 
 
 class FieldView(Corrections, frozen=True):
@@ -88,45 +86,45 @@ class Signing(BaseModel, frozen=True, extra="forbid"):
 
 
 @router.get("")
-def cases(site: Here, user: Viewer) -> list[Listed]:
-    with site.database.session() as session:
+def cases(context: ContextDep, user: Viewer) -> list[WorklistItem]:
+    with context.database.session() as session:
         return worklist(session, user)
 
 
 @router.get("/{case_id}")
-def case(case_id: Number, site: Here, _: Viewer) -> CaseView:
-    return CaseView.model_validate(dossier_of(site.database, case_id))
+def case(case_id: Number, context: ContextDep, _: Viewer) -> CaseView:
+    return CaseView.model_validate(load_case(context.database, case_id))
 
 
 @router.get("/{case_id}/reading")
-def reading(case_id: Number, site: Here, user: Reviewer) -> ReadingView:
-    with site.database.session() as session:
-        return _view(_reading(session, site, case_id, user), site)
+def reading(case_id: Number, context: ContextDep, user: Reviewer) -> ReadingView:
+    with context.database.session() as session:
+        return _view(_reading(session, context, case_id, user), context)
 
 
 @router.post("/{case_id}/scores")
-def score(case_id: Number, scoring: Scoring, site: Here, user: Reviewer) -> ReadingView:
+def score(case_id: Number, scoring: Scoring, context: ContextDep, user: Reviewer) -> ReadingView:
     """A set may be scored again until the reading is signed. Every score is kept."""
-    with site.database.session() as session:
-        (own := _reading(session, site, case_id, user)).score(**dict(scoring))
-        return _view(own, site)
+    with context.database.session() as session:
+        (own := _reading(session, context, case_id, user)).score(**dict(scoring))
+        return _view(own, context)
 
 
 @router.post("/{case_id}/conclusion")
-def sign(case_id: Number, signing: Signing, site: Here, user: Reviewer) -> ReadingView:
-    with site.database.session() as session:
-        (own := _reading(session, site, case_id, user)).conclude(site.rules, **dict(signing))
-        return _view(own, site)
+def sign(case_id: Number, signing: Signing, context: ContextDep, user: Reviewer) -> ReadingView:
+    with context.database.session() as session:
+        (own := _reading(session, context, case_id, user)).conclude(context.rules, **dict(signing))
+        return _view(own, context)
 
 
 @router.get("/{case_id}/marks")
-def marks(case_id: Number, site: Here, user: Viewer) -> FieldView | Corrections:
+def marks(case_id: Number, context: ContextDep, user: Viewer) -> FieldView | Corrections:
     """The model's cells, and the reviewer's own corrections."""
-    require_unblinded(site, case_id, user)
-    dossier = dossier_of(site.database, case_id)
-    with site.database.session() as session:
+    require_unblinded(context, case_id, user)
+    dossier = load_case(context.database, case_id)
+    with context.database.session() as session:
         own = standing_marks(session, case_id, user.id, dossier)
-    if not isinstance(dossier, CountDossier):
+    if not isinstance(dossier, CountCase):
         return Corrections(spots=dossier.spots, marks=own)
     frame = None
     if dossier.count.x is not None:
@@ -144,35 +142,37 @@ def marks(case_id: Number, site: Here, user: Viewer) -> FieldView | Corrections:
 
 
 @router.post("/{case_id}/marks")
-def mark(case_id: Number, marked: Marked, site: Here, user: Reviewer) -> FieldView | Corrections:
-    require_unblinded(site, case_id, user)
-    marked.check(dossier_of(site.database, case_id))
-    with site.database.session() as session:
+def mark(
+    case_id: Number, marked: MarkIn, context: ContextDep, user: Reviewer
+) -> FieldView | Corrections:
+    require_unblinded(context, case_id, user)
+    marked.check(load_case(context.database, case_id))
+    with context.database.session() as session:
         session.add(Mark(case_id=case_id, user_id=user.id, **dict(marked)))
-    return marks(case_id, site, user)
+    return marks(case_id, context, user)
 
 
 @router.get("/{case_id}/report.html", response_class=HTMLResponse)
-def report(case_id: Number, site: Here, user: Viewer) -> str:
-    return case_report(site.database, case_id, user)
+def report(case_id: Number, context: ContextDep, user: Viewer) -> str:
+    return case_report(context.database, case_id, user)
 
 
-def require_unblinded(site: Site, case_id: int, user: User) -> None:
-    if user.role != Role.ADMIN and isinstance(dossier_of(site.database, case_id), SearchDossier):
-        with site.database.session() as session:
-            if not _reading(session, site, case_id, user).conclusion:
+def require_unblinded(context: ServerContext, case_id: int, user: User) -> None:
+    if user.role != Role.ADMIN and isinstance(load_case(context.database, case_id), SearchCase):
+        with context.database.session() as session:
+            if not _reading(session, context, case_id, user).conclusion:
                 raise HTTPException(403, "sign your reading first")
 
 
-def _reading(session: Session, site: Site, case_id: int, user: User) -> Reading:
-    if not isinstance(dossier := dossier_of(site.database, case_id), SearchDossier):
+def _reading(session: Session, context: ServerContext, case_id: int, user: User) -> Reading:
+    if not isinstance(dossier := load_case(context.database, case_id), SearchCase):
         raise HTTPException(404, "this case is a count, and has no sets")
     return Reading(session, case_id, dossier, user)
 
 
-def _view(reading: Reading, site: Site) -> ReadingView:
+def _view(reading: Reading, context: ServerContext) -> ReadingView:
     signed, spots = reading.conclusion, reading.dossier.spots
-    outcome = signed.outcome if signed else reading.outcome(site.rules)
+    outcome = signed.outcome if signed else reading.outcome(context.rules)
     return ReadingView(
         shown=sorted((Place.model_validate(s) for s in spots if s.image), key=lambda s: s.image),
         scores=reading.scores,

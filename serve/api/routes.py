@@ -16,10 +16,10 @@ from starlette.requests import ClientDisconnect
 from mucosa.libs.errors import InputError
 from mucosa.libs.review.tables import User
 from mucosa.libs.version import VERSION
-from mucosa.serve.api import admin, at_once, pictures, review, slide_jobs
-from mucosa.serve.api.gate import PAGES, Gate
-from mucosa.serve.api.metrics import Stopwatch
-from mucosa.serve.site import OutOfBoundsError, Site
+from mucosa.serve.api import admin, pictures, predict, review, slide_jobs
+from mucosa.serve.api.auth import PAGES, AuthMiddleware
+from mucosa.serve.api.metrics import MetricsMiddleware
+from mucosa.serve.context import OutOfBoundsError, ServerContext
 
 # Without words here, the error's own are the answer.
 FAILURES: dict[type[Exception], tuple[int, str]] = {
@@ -37,12 +37,12 @@ FAILURES: dict[type[Exception], tuple[int, str]] = {
 }
 
 
-def make_api(site: Site, models: Mapping[str, Any]) -> FastAPI:
+def make_api(context: ServerContext, models: Mapping[str, Any]) -> FastAPI:
     description = "Reads gut biopsies. Research software, not a medical device."
     api = FastAPIOffline(title="Mucosa", version=VERSION, description=description, redoc_url=None)
-    api.state.site, api.state.models = site, models
-    api.add_middleware(Gate, site)
-    api.add_middleware(Stopwatch)
+    api.state.context, api.state.models = context, models
+    api.add_middleware(AuthMiddleware, context)
+    api.add_middleware(MetricsMiddleware)
     for kind in FAILURES:
         api.add_exception_handler(kind, _refusal)
     api.add_exception_handler(RequestValidationError, _invalid)
@@ -54,8 +54,8 @@ def make_api(site: Site, models: Mapping[str, Any]) -> FastAPI:
     @api.get("/health/ready", tags=["Health"])
     def ready() -> dict[str, list[str]]:
         """The database and the server's folder can be reached. A model starts when it is asked."""
-        with site.database.session() as session:
-            if not (session.scalar(select(User.id)) and site.folder.is_dir()):
+        with context.database.session() as session:
+            if not (session.scalar(select(User.id)) and context.folder.is_dir()):
                 raise HTTPException(503, "the server's folder or its database is gone")
         return {"models": list(models)}
 
@@ -63,7 +63,7 @@ def make_api(site: Site, models: Mapping[str, Any]) -> FastAPI:
     def room() -> FileResponse:
         return FileResponse(PAGES / "index.html")
 
-    api.include_router(at_once.router_for(models))
+    api.include_router(predict.router_for(models))
     for module in (slide_jobs, review, pictures, admin):
         api.include_router(module.router)
     api.mount("/pages", StaticFiles(directory=PAGES))

@@ -16,13 +16,13 @@ from sqlalchemy import select, update
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import replacing, write_whole
 from mucosa.libs.hca.settings import SearchSettings
+from mucosa.libs.io.files import atomic_path, write_atomic
+from mucosa.libs.io.tables import csv_text
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.review.tables import SlideJob
+from mucosa.libs.review.tables import JobRow
 from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
-from mucosa.libs.tables import csv_text
-from mucosa.serve.api.types import Caller, Here, Line, Number, PathText
+from mucosa.serve.api.types import Caller, ContextDep, Line, Number, PathText
 from mucosa.serve.jobs import MANIFEST, OUT, State
 from mucosa.serve.uploads import SIGNATURE_BYTES, require_picture, safe_name
 
@@ -62,21 +62,21 @@ class SlideRow(BaseModel, frozen=True, extra="forbid"):
     label: Line = ""
 
 
-class Order(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class JobRequest(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     slides: list[SlideRow] = Field(min_length=1, max_length=MOST_SLIDES)
     mpp: Mpp | None = Field(None, description="for files whose own figure is missing or absurd")
 
 
-class SearchOrder(Order, frozen=True):
+class SearchRequest(JobRequest, frozen=True):
     task: Literal["hca"]
     min_submucosa_mm2: float = SearchSettings.model_fields["min_submucosa_mm2"]  # type: ignore[assignment]
 
 
-class CountOrder(Counting, Order, frozen=True):
+class CountRequest(Counting, JobRequest, frozen=True):
     task: Literal["eos"]
 
 
-class ClassifyOrder(Vote, Order, frozen=True):
+class ClassifyRequest(Vote, JobRequest, frozen=True):
     task: Literal["eoe"]
 
 
@@ -97,11 +97,11 @@ class JobResult(JobView, frozen=True):
 
 
 @router.put("/uploads/{name}", status_code=201, openapi_extra=RAW_BODY)
-async def upload(name: Line, request: Request, site: Here, _: Caller) -> dict[str, str]:
+async def upload(name: Line, request: Request, context: ContextDep, _: Caller) -> dict[str, str]:
     """The body is the slide. The answer's path goes into a job."""
-    path, start = site.uploads / uuid.uuid4().hex / safe_name(name), b""
+    path, start = context.uploads / uuid.uuid4().hex / safe_name(name), b""
     try:
-        with replacing(path) as scratch, scratch.open("wb") as file:
+        with atomic_path(path) as scratch, scratch.open("wb") as file:
             async for chunk in request.stream():
                 if len(start) < SIGNATURE_BYTES <= len(start := start + chunk[:SIGNATURE_BYTES]):
                     require_picture(path.name, start)
@@ -111,30 +111,30 @@ async def upload(name: Line, request: Request, site: Here, _: Caller) -> dict[st
     except BaseException:
         shutil.rmtree(path.parent, ignore_errors=True)
         raise
-    return {"path": str(path.relative_to(site.uploads))}
+    return {"path": str(path.relative_to(context.uploads))}
 
 
 @router.post("/jobs", status_code=202)
 def submit(
-    order: Annotated[SearchOrder | CountOrder | ClassifyOrder, Body(discriminator="task")],
+    order: Annotated[SearchRequest | CountRequest | ClassifyRequest, Body(discriminator="task")],
     request: Request,
-    site: Here,
+    context: ContextDep,
     user: Caller,
 ) -> JobView:
     """As `mucosa hca search`, `eos count` or `eoe predict`."""
     if order.task not in request.app.state.models:
         raise InputError(f"this server has no {order.task} model")
-    rows = [dict(row) | {"path": str(site.find(row.path))} for row in order.slides]
+    rows = [dict(row) | {"path": str(context.find(row.path))} for row in order.slides]
     settings = order.model_dump(exclude={"slides", "task"})
-    folder = site.job_folder(uuid.uuid4().hex)
+    folder = context.job_folder(uuid.uuid4().hex)
     try:
-        write_whole(folder / MANIFEST, csv_text(pd.DataFrame(rows)))
+        write_atomic(folder / MANIFEST, csv_text(pd.DataFrame(rows)))
         read_entries(str(folder / MANIFEST))
-        with site.database.session() as session:
-            waiting = select(SlideJob.id).filter_by(state=State.QUEUED).offset(MOST_WAITING - 1)
+        with context.database.session() as session:
+            waiting = select(JobRow.id).filter_by(state=State.QUEUED).offset(MOST_WAITING - 1)
             if session.scalar(waiting):
                 raise HTTPException(503, f"{MOST_WAITING} jobs are waiting; try again later")
-            job = SlideJob(
+            job = JobRow(
                 user_id=user.id,
                 folder=folder.name,
                 task=order.task,
@@ -149,38 +149,41 @@ def submit(
 
 
 @router.get("/jobs")
-def latest_jobs(site: Here, _: Caller) -> list[JobView]:
-    with site.database.session() as session:
-        latest = select(SlideJob).order_by(SlideJob.id.desc()).limit(MOST_WAITING)
+def latest_jobs(context: ContextDep, _: Caller) -> list[JobView]:
+    with context.database.session() as session:
+        latest = select(JobRow).order_by(JobRow.id.desc()).limit(MOST_WAITING)
         return list(map(JobView.model_validate, session.scalars(latest)))
 
 
 @router.get("/jobs/{job_id}")
-def job_result(job_id: Number, site: Here, _: Caller) -> JobResult:
-    with site.database.session() as session:
-        job = session.get_one(SlideJob, job_id)
+def job_result(job_id: Number, context: ContextDep, _: Caller) -> JobResult:
+    with context.database.session() as session:
+        job = session.get_one(JobRow, job_id)
         result = JobResult.model_validate(job)
         if job.state != State.DONE:
             return result
-    summary = json.loads((site.job_folder(job.folder) / OUT / "summary.json").read_bytes())
+    summary = json.loads((context.job_folder(job.folder) / OUT / "summary.json").read_bytes())
     return result.model_copy(update={"summary": summary})
 
 
 @router.get("/jobs/{job_id}/{name}", response_class=FileResponse)
-def job_file(job_id: Number, name: ResultFile, site: Here, _: Caller) -> FileResponse:
-    with site.database.session() as session:
-        job = session.get_one(SlideJob, job_id)
-    if job.state != State.DONE or not (path := site.job_folder(job.folder) / OUT / name).exists():
+def job_file(job_id: Number, name: ResultFile, context: ContextDep, _: Caller) -> FileResponse:
+    with context.database.session() as session:
+        job = session.get_one(JobRow, job_id)
+    if (
+        job.state != State.DONE
+        or not (path := context.job_folder(job.folder) / OUT / name).exists()
+    ):
         raise HTTPException(404, f"this job is {job.state}, and has no {name}")
     return FileResponse(path)
 
 
 @router.delete("/jobs/{job_id}")
-def cancel(job_id: Number, site: Here, _: Caller) -> JobView:
+def cancel(job_id: Number, context: ContextDep, _: Caller) -> JobView:
     """A job that has ended stays as it is."""
-    unfinished = SlideJob.state.in_([State.QUEUED, State.RUNNING])
-    with site.database.session() as session:
+    unfinished = JobRow.state.in_([State.QUEUED, State.RUNNING])
+    with context.database.session() as session:
         session.execute(
-            update(SlideJob).where(SlideJob.id == job_id, unfinished).values(state=State.CANCELLED)
+            update(JobRow).where(JobRow.id == job_id, unfinished).values(state=State.CANCELLED)
         )
-        return JobView.model_validate(session.get_one(SlideJob, job_id))
+        return JobView.model_validate(session.get_one(JobRow, job_id))

@@ -7,7 +7,7 @@ from pydantic import StringConstraints
 
 from mucosa.libs.review.tables import User
 from mucosa.libs.review.users import Role
-from mucosa.serve.site import Site
+from mucosa.serve.context import ServerContext
 
 
 def allowed(*roles: Role) -> Any:
@@ -20,12 +20,12 @@ def allowed(*roles: Role) -> Any:
     return Depends(check)
 
 
-async def _site(request: Request) -> Site:
-    site: Site = request.app.state.site
-    return site
+async def _site(request: Request) -> ServerContext:
+    context: ServerContext = request.app.state.context
+    return context
 
 
-Here = Annotated[Site, Depends(_site)]
+ContextDep = Annotated[ServerContext, Depends(_site)]
 Anyone = Annotated[User, allowed(*Role)]
 Admin = Annotated[User, allowed(Role.ADMIN)]
 Caller = Annotated[User, allowed(Role.ADMIN, Role.CLIENT)]

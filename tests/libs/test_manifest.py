@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import Entry, held_out_patients, read_entries
-from mucosa.libs.name_pattern import compile_pattern
-from mucosa.libs.tables import csv_text, read_table
+from mucosa.libs.io.name_pattern import compile_pattern
+from mucosa.libs.io.tables import csv_text, read_table
+from mucosa.libs.manifest import ManifestRow, held_out_patients, read_entries
 
 CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,Nå,\n"
 
@@ -164,7 +164,7 @@ def test_visits_and_sites_are_never_pooled_and_spellings_are(tmp_path):
     ("age", "years"), [("34", 34), ("0,5", 0.5), ("6 months", 0.5), ("", None), ("adult", None)]
 )
 def test_ages(tmp_path, age, years):
-    assert Entry("a", tmp_path, "p", ("c", "s"), age=age).age_years == years
+    assert ManifestRow("a", tmp_path, "p", ("c", "s"), age=age).age_years == years
 
 
 def test_splits_are_by_patient(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mucosa.libs.metrics import Proportion, match, two_class_figures
+from mucosa.libs.metrics import Proportion, binary_metrics, match
 
 
 def test_wilson_interval():
@@ -20,7 +20,7 @@ def test_each_label_is_found_once_by_the_best_candidate_in_reach():
 def test_the_rows_of_the_eoe_paper():
     truth = np.arange(126) < 63
     called = (np.arange(126) < 47) | (np.arange(126) >= 124)
-    found = two_class_figures(truth, called, called * 1.0, np.arange(126))
+    found = binary_metrics(truth, called, called * 1.0, np.arange(126))
     shares = [round(100 * each.share, 1) for each in (found.tpr, found.tnr, found.accuracy)]
     assert shares == [74.6, 96.8, 85.7]
     assert round(found.predicted_prevalence.share, 2) == 0.39
@@ -32,14 +32,14 @@ def test_auc_is_scikit_learns(count):
     rng = np.random.default_rng(0)
     truth = rng.random(count) < 0.3
     scores = (truth + rng.normal(size=count)).round(1 if count < 100 else 9)
-    auc = two_class_figures(truth, scores > 0.5, scores, np.arange(count) % 30).auc
+    auc = binary_metrics(truth, scores > 0.5, scores, np.arange(count) % 30).auc
     assert auc.value == pytest.approx(roc_auc_score(truth, scores), abs=2e-4)
     assert auc.low < auc.value < auc.high
 
 
 def test_many_images_of_few_patients_are_little_evidence():
     truth, called = np.ones(400, bool), np.arange(400) < 300
-    few = two_class_figures(truth, called, called * 1.0, np.arange(400) // 100)
-    many = two_class_figures(truth, called, called * 1.0, np.arange(400))
+    few = binary_metrics(truth, called, called * 1.0, np.arange(400) // 100)
+    many = binary_metrics(truth, called, called * 1.0, np.arange(400))
     assert few.tpr.low <= 0.5 < 0.69 < many.tpr.low
     assert few.auc is None

@@ -1,10 +1,10 @@
 import pytest
 
 from mucosa.libs.errors import explain
-from mucosa.libs.status import Coverage, conclude
+from mucosa.libs.status import SlideCoverage, conclude
 
-SOUND, FAILED = Coverage(), Coverage.failed("cut")
-BLANK, BLURRED = Coverage(blank=True, problems=["blank"]), Coverage(problems=["blurred"])
+SOUND, FAILED = SlideCoverage(), SlideCoverage.failed("cut")
+BLANK, BLURRED = SlideCoverage(blank=True, problems=["blank"]), SlideCoverage(problems=["blurred"])
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ import simplejpeg
 import torch
 from PIL import Image
 
-from mucosa.libs.appearance import FEATURES
+from mucosa.libs.domain_shift import FEATURES
 from mucosa.libs.eoe.model import CLASSIFIER, INT8, Classifier
-from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.patches import tile_grid
 from mucosa.libs.eoe.prototypes import image_distance
-from mucosa.libs.eoe.reading import read_image
-from mucosa.libs.eoe.settings import Shortcut
+from mucosa.libs.eoe.scoring import score_image
+from mucosa.libs.eoe.settings import Speedup
 from mucosa.libs.eoe.simulation import draw_biopsy, write_cohort
-from mucosa.libs.nets.halves import back, front
-from mucosa.libs.nets.run_torch import restore
+from mucosa.libs.nets.pytorch.runtime import restore
+from mucosa.libs.nets.split_graph import head_of, stem_of
 from mucosa.libs.slides import SlideFile
 from tests.helpers import GLASS, difference, run_job, summary_of, tissue
 
@@ -57,12 +57,12 @@ def test_evaluation_leaves_out_the_patients_of_the_training(demo):
 
 def test_predictions_are_those_of_eager_torch(demo):
     model = Classifier.load(demo / "eoe-train")
-    patches, _ = lay_out(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
+    patches, _ = tile_grid(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
     pixels = np.stack(list(patches.pictures()))
     with torch.no_grad():
         eager = restore(model.stored_nets()[CLASSIFIER]).eval()(torch.from_numpy(pixels))
     eager = eager[:, :2].softmax(1)
-    np.testing.assert_allclose(model.examiner()(patches)[:, 0], eager[:, 1], atol=1e-4)
+    np.testing.assert_allclose(model.scorer()(patches)[:, 0], eager[:, 1], atol=1e-4)
     row = pd.read_csv(demo / "eoe-predict/predictions.csv").iloc[0]
     assert (row["label"], row["probability"]) == (
         "non-EoE",
@@ -92,7 +92,7 @@ def test_bad_images_get_no_call_and_the_others_finish(demo, tmp_path):
 def test_a_lamp_is_undone_and_pen_or_a_foreign_picture_is_never_negative(demo, tmp_path):
     def read(pixels):
         Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / "a.png")
-        return read_image(SlideFile(tmp_path / "a.png"), model.examiner())
+        return score_image(SlideFile(tmp_path / "a.png"), model.scorer())
 
     model = Classifier.load(demo / "eoe-train")
     pixels = np.asarray(Image.open(demo / "cohorts-0/eoe/patient-2.jpg"))
@@ -108,10 +108,10 @@ def test_a_lamp_is_undone_and_pen_or_a_foreign_picture_is_never_negative(demo, t
 def test_the_bundle_measures_features_against_its_prototypes(demo):
     model = Classifier.load(demo / "eoe-train")
     net = restore(model.stored_nets()[CLASSIFIER]).eval()
-    patches, _ = lay_out(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
+    patches, _ = tile_grid(model.card.strategy, SlideFile(demo / "cohorts-0/eoe/patient-1.jpg"))
     with torch.no_grad():
         features = net.without_classes().eval()(torch.from_numpy(np.stack([*patches.pictures()])))
-    distance = np.median(model.examiner()(patches)[:, 1])
+    distance = np.median(model.scorer()(patches)[:, 1])
     assert distance == pytest.approx(
         image_distance(net.prototypes.numpy(), features.numpy()), abs=1e-4
     )
@@ -134,7 +134,7 @@ def test_int8_is_allowed_only_by_the_bundle(demo, tmp_path, capsys):
 def test_the_two_halves_of_a_net_are_the_whole(demo, name):
     model = Classifier.load(demo / "eoe-train")
     pixels = np.stack([tissue(224, 224, seed) for seed in range(3)])
-    halves = model.net(name, back)(model.net(name, front)(pixels))
+    halves = model.net(name, head_of)(model.net(name, stem_of)(pixels))
     np.testing.assert_allclose(halves, model.net(name)(pixels), atol=1e-4)
 
 
@@ -145,7 +145,7 @@ def test_patches_that_share_their_work_keep_their_own_place(demo, tmp_path):
     Image.fromarray(np.hstack([well[:, :1000], sick[:, 1000:]])).save(path := tmp_path / "a.png")
     model = Classifier.load(demo / "eoe-train")
     apart, shared = (
-        read_image(SlideFile(path), model.examiner(Shortcut(share=each))) for each in (False, True)
+        score_image(SlideFile(path), model.scorer(Speedup(share=each))) for each in (False, True)
     )
     left, _, width, _ = apart.boxes.T
     clear = (left + width < 900) | (left > 1100)
@@ -160,7 +160,7 @@ def test_an_int8_net_that_changes_a_call_is_not_kept(demo, tmp_path, frozen, mon
         flipped = {name: -each if ".fc." in name else each for name, each in weights.items()}
         return type(stored)(stored.spec, safetensors.torch.save(flipped), stored.graph)
 
-    monkeypatch.setattr("mucosa.ray_jobs.runtime.shortcuts.quantize", contrary)
+    monkeypatch.setattr("mucosa.ray_jobs.steps.eoe_speedups.quantize", contrary)
     status, summary = run_job(
         "eoe train", tmp_path, data=demo / "cohorts-0/eoe/manifest.csv", **frozen
     )

@@ -134,7 +134,7 @@ def test_a_slide_that_is_replaced_while_it_is_read_has_no_count(real_data, tmp_p
         write_slide(path, pixels[::-1], 0.5)
         return found
 
-    monkeypatch.setattr("mucosa.ray_jobs.runtime.detecting.detect", detect_and_replace)
+    monkeypatch.setattr("mucosa.ray_jobs.steps.eos.detect", detect_and_replace)
     (count,) = run_job("eos count", tmp_path / "out", data=path, model="starter")[1]["slides"]
     assert (count["call"], count["reasons"]) == (
         None,

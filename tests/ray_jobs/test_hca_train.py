@@ -58,15 +58,15 @@ def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys,
     assert cause in capsys.readouterr().err
 
 
-def fit_here(course, _scaling):
+def fit_here(train_run, _scaling):
     """Six starts of Ray Train would take minutes, and other tests cover it."""
-    for lesson in course.lessons.values():
-        fit_in_process(lesson, course.seed, course.feed)
+    for task in train_run.tasks.values():
+        fit_in_process(task, train_run.seed, train_run.read_batches)
 
 
 def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
     """ASAP outlines without layers, a new class and a bad file."""
-    monkeypatch.setattr("mucosa.ray_jobs.runtime.trainer.fit", fit_here)
+    monkeypatch.setattr("mucosa.ray_jobs.runtime.train.trainer.fit", fit_here)
     rows = ["path,patient,annotations,complete,age"]
     for patient, source in [("a", "train-1"), ("b", "train-2"), ("c", "few-cells")]:
         cells = [
@@ -85,7 +85,7 @@ def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
         rows.append(f"{patient}.tif,{patient},{patient}.xml,yes,2 months")
     (tmp_path / "m.csv").write_text("\n".join(rows))
     out = tmp_path / "out"
-    pace = {"steps": 24, "rounds": 2, "crop_px": 64, "learning_rate": 0.0002}
+    schedule = {"steps": 24, "rounds": 2, "crop_px": 64, "learning_rate": 0.0002}
     status, _ = run_job(
         "hca train",
         out,
@@ -94,7 +94,9 @@ def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
         classes="{GC: Ganglion cell}",
         leave_one_out=True,
         **{
-            f"{net}.{key}": value for net in ("proposer", "verifier") for key, value in pace.items()
+            f"{net}.{key}": value
+            for net in ("proposer", "verifier")
+            for key, value in schedule.items()
         },
     )
     assert status == 1

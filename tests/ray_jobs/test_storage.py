@@ -13,7 +13,7 @@ import pytest
 import s3fs
 
 from benchmarks.servers import BUCKET, Relay, object_store, wait_for
-from mucosa.libs.files import locate
+from mucosa.libs.io.files import to_path
 from mucosa.ray_jobs.runtime import lock
 from tests.helpers import COMMAND, run_command, run_job, summary_of
 
@@ -52,7 +52,7 @@ def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
 
     out = f"{S3}/runs/a b"
     monkeypatch.setattr(os, "environ", s3.environment)
-    with lock.only_writer(locate(out)):
+    with lock.only_writer(to_path(out)):
         assert "another run" in run_command(*search(out), env=s3.environment).stderr
     assert run_command(*search(out), env=s3.environment).returncode == 0
     expected = pd.read_parquet(demo / "hca-search/candidates.parquet")
@@ -73,7 +73,7 @@ def test_a_lock_can_be_checked_while_its_holder_renews_it(s3, monkeypatch):
 
     monkeypatch.setattr(os, "environ", s3.environment)
     monkeypatch.setattr(lock, "BEAT_S", 0.001)
-    with lock.only_writer(locate(out := f"{S3}/renewed")) as check:
+    with lock.only_writer(to_path(out := f"{S3}/renewed")) as check:
         wait_for(lambda: check() or beat() > 60, 60, pause=0)
     assert not s3.exists(f"{out}/{lock.LOCK}")
 

@@ -19,7 +19,7 @@ from mucosa.libs.manifest import read_entries
 from mucosa.libs.review.tables import Row, SetScore
 from mucosa.libs.slides import Box, open_slide
 from mucosa.serve.api.routes import make_api
-from mucosa.serve.site import Site
+from mucosa.serve.context import ServerContext
 from tests.helpers import difference, run_job, spoil_tile
 
 CELLS, BARE, LOST = "/cases/1", "/cases/2", "/cases/3"
@@ -29,8 +29,8 @@ ADEQUATE = "one specimen, and adequate"
 class Room:
     def __init__(self, out, **settings):
         self.settings = ServerSettings(out=str(out), **settings)
-        self.site = Site.prepare(self.settings)
-        self.api = make_api(self.site, {})
+        self.context = ServerContext.prepare(self.settings)
+        self.api = make_api(self.context, {})
         self.admin = self.client((out / "admin.token").read_text().strip())
 
     def client(self, token):
@@ -58,13 +58,13 @@ def read(client, case, scores, **signing):
 
 
 def test_the_migrations_make_the_tables_and_a_later_format_is_refused(room):
-    with room.site.database.session() as session:
+    with room.context.database.session() as session:
         assert (
             compare_metadata(MigrationContext.configure(session.connection()), Row.metadata) == []
         )
         session.execute(text("UPDATE alembic_version SET version_num = '99'"))
     with pytest.raises(InputError, match="later release"):
-        room.site.database.migrate()
+        room.context.database.migrate()
 
 
 def test_absent_takes_every_set_and_an_adequate_specimen(room):
@@ -130,12 +130,12 @@ def test_nothing_is_overwritten_not_by_a_new_search_either(room, demo, cohort, t
         "signed"
         in reader.post(f"{case}/scores", json={"set_number": 1, "score": 1, "seconds": 1}).text
     )
-    with room.site.database.session() as session:
+    with room.context.database.session() as session:
         assert list(session.scalars(select(SetScore.score).order_by(SetScore.id))) == [2, 5, 5]
     for change in ("UPDATE scores SET score = 1", "DELETE FROM conclusions"):
         with (
             pytest.raises(exc.DBAPIError, match="never changed"),
-            room.site.database.session() as session,
+            room.context.database.session() as session,
         ):
             session.execute(text(change))
 
@@ -195,7 +195,7 @@ def test_marks_come_back_as_training_labels(room, cohort, tmp_path):
         f"path,patient,annotations\n{cohort}/train-1.tif,t,{cohort}/train-1.geojson"
     )
     keys = {
-        "data": room.site.folder,
+        "data": room.context.folder,
         "database": room.settings.database or "",
         "also": tmp_path / "old.csv",
     }
@@ -281,7 +281,7 @@ def test_no_request_reads_outside_the_roots(cohort, searched, tmp_path):
         assert room.admin.post("/runs", json={"folder": path}).status_code == 403
     pointing = b"[Virtual Microscope Specimen]\nImageFile=../outside.tif"
     assert room.admin.put("/uploads/a.ndpi", content=pointing).status_code == 422
-    assert not any(room.site.uploads.iterdir())
+    assert not any(room.context.uploads.iterdir())
 
 
 def test_every_route_but_health_needs_a_token(tmp_path):

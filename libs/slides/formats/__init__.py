@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from mucosa.libs.errors import InputError, explain, is_storage_failure
-from mucosa.libs.files import Location, digest, fingerprint
+from mucosa.libs.io.files import Location, digest, fingerprint
 from mucosa.libs.slides.pyramid import LARGEST_TILE_PX, Pyramid
 
 DICOM = ".dcm"

@@ -5,7 +5,7 @@ import functools
 from defusedxml import ElementTree
 
 from mucosa.libs.arrays import Rgb
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.slides.formats.photo import decode_picture
 from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
 

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.slides.codecs import decode_jpeg
 from mucosa.libs.slides.colour import to_rgb, white_level
 from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid

@@ -9,7 +9,7 @@ import tiffslide
 from tifffile import PHOTOMETRIC, TiffFile, TiffPageSeries
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.slides.formats.tiff_scale import downsamples, stated_mpp
 from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
 from mucosa.libs.slides.pyramid import Pyramid

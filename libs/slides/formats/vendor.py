@@ -8,7 +8,7 @@ import openslide
 
 from mucosa.libs.arrays import Rgb
 from mucosa.libs.errors import InputError
-from mucosa.libs.files import Location
+from mucosa.libs.io.files import Location
 from mucosa.libs.slides.colour import to_rgb
 from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
 

@@ -4,18 +4,18 @@ import shapely
 import torch
 
 from mucosa.libs.annotations import Shape
-from mucosa.libs.cells.batches import data_loader
-from mucosa.libs.cells.copy_paste import paste_into
-from mucosa.libs.cells.crops import Spots, draw_crop
 from mucosa.libs.cells.labels import read_labels
-from mucosa.libs.cells.point_lesson import PointLesson
+from mucosa.libs.cells.training.batches import data_loader
+from mucosa.libs.cells.training.copy_paste import paste_into
+from mucosa.libs.cells.training.crops import CropSampler, draw_crop
+from mucosa.libs.cells.training.detection import DetectionTask
 from mucosa.libs.hca.anatomy import BOWEL, GANGLION
-from mucosa.libs.nets.lesson import Round
-from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule
-from mucosa.libs.nets.start import starting_net
+from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig
+from mucosa.libs.nets.pytorch.runtime import starting_net
+from mucosa.libs.nets.pytorch.task import Round
 from tests.helpers import annotated, tissue, write_tiff
 
-SCHEDULE = Schedule(
+SCHEDULE = NetConfig(
     backbone=SMALL_BACKBONE, weights="none", mpp=1, crop_px=96, steps=1, learning_rate=1
 )
 
@@ -36,7 +36,7 @@ def net():
 
 
 def test_worker_processes_draw_the_same_batches(slide, net):
-    draw = PointLesson(net, SCHEDULE, [slide], 15).draw_batch
+    draw = DetectionTask(net, SCHEDULE, [slide], 15).draw_batch
     here, elsewhere = (
         list(data_loader(draw, Round(0, 3, 4, np.random.default_rng(0), None), workers))
         for workers in (0, 1)
@@ -49,7 +49,7 @@ def test_worker_processes_draw_the_same_batches(slide, net):
 def test_a_pasted_cell_keeps_its_place_and_leaves_its_neighbour_behind(slide, net):
     rng, surroundings = np.random.default_rng(0), np.full((96, 96, 3), (200, 90, 160), np.uint8)
     for _ in range(20):
-        crop = draw_crop(Spots([slide], [slide.cells[:1]]), net.spec, SCHEDULE, 0.1, rng)
+        crop = draw_crop(CropSampler([slide], [slide.cells[:1]]), net.spec, SCHEDULE, 0.1, rng)
         own = paste_into(crop, surroundings, rng)
         to_cell, to_neighbour = (
             np.linalg.norm(crop.outputs_um - each, axis=-1) for each in slide.cells

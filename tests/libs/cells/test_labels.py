@@ -3,13 +3,13 @@ import pytest
 import shapely
 
 from mucosa.libs.annotations import Shape
-from mucosa.libs.cells.crops import Spots, draw_crop
-from mucosa.libs.cells.holdout import hold_out
 from mucosa.libs.cells.labels import covers, read_labels
+from mucosa.libs.cells.training.crops import CropSampler, draw_crop
+from mucosa.libs.cells.training.holdout import hold_out
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.anatomy import BOWEL
-from mucosa.libs.nets.schedule import Schedule
-from mucosa.libs.nets.spec import NetSpec
+from mucosa.libs.nets.config import NetConfig
+from mucosa.libs.nets.spec import DenseSpec
 from mucosa.libs.slides.write import write_slide
 from tests.helpers import annotated, spoil_tile, tissue, write_tiff
 
@@ -93,10 +93,10 @@ def test_a_turned_and_zoomed_crop_knows_where_its_outputs_lie(tmp_path):
     pixels = tissue()
     pixels[192:208, 92:108] = 0
     labels, rng = labels_of(tmp_path, [CELL], pixels=pixels), np.random.default_rng(0)
-    spec = NetSpec(backbone="", classes=("cell",), mpp=1, stride_px=1)
-    schedule = Schedule(backbone="", mpp=1, steps=1, learning_rate=1, crop_px=64)
+    spec = DenseSpec(backbone="", classes=("cell",), mpp=1, stride_px=1)
+    schedule = NetConfig(backbone="", mpp=1, steps=1, learning_rate=1, crop_px=64)
     for _ in range(20):
-        crop = draw_crop(Spots([labels], [labels.cells]), spec, schedule, 0.3, rng)
+        crop = draw_crop(CropSampler([labels], [labels.cells]), spec, schedule, 0.3, rng)
         assert crop.outputs_um[crop.pixels[..., 0] < 70].mean(0) == pytest.approx(
             (50, 100), abs=0.4
         )
@@ -106,8 +106,8 @@ def test_calibration_gets_its_share_and_nothing_that_training_gets(tmp_path):
     cells = np.random.default_rng(0).uniform(0, 4000, (100, 2))
     shapes = [Shape("Ganglion cell", shapely.MultiPoint(cells))]
     labels = labels_of(tmp_path, shapes, pixels=np.tile(tissue(500, 500), (8, 8, 1)), complete=True)
-    (training,), (spared,) = hold_out([labels], 0.2, 400, seed=0)
-    assert len(training.cells) + len(spared.cells) == 100
-    assert 15 <= len(spared.cells) <= 30
-    assert (training.known & spared.known).area == 0
-    assert not covers(training.known, spared.cells).any()
+    (training,), (calibration,) = hold_out([labels], 0.2, 400, seed=0)
+    assert len(training.cells) + len(calibration.cells) == 100
+    assert 15 <= len(calibration.cells) <= 30
+    assert (training.known & calibration.known).area == 0
+    assert not covers(training.known, calibration.cells).any()

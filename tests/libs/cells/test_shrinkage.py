@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from mucosa.libs.cells.shrinkage import Shrinkage
+from mucosa.libs.cells.training.shrinkage import Shrinkage
 
 SIDE = 128
 

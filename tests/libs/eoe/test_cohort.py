@@ -4,16 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from mucosa.libs.eoe.cohort import classes_of, splits_of, watch_split
+from mucosa.libs.eoe.cohort import classes_of, splits_of, validation_split
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import Entry
+from mucosa.libs.manifest import ManifestRow
 
 RECIPE = Recipe(preset="default")
 
 
 def image(name, label, **fields):
-    return replace(Entry.alone(str(name), Path(str(name))), label=label, **fields)
+    return replace(ManifestRow.alone(str(name), Path(str(name))), label=label, **fields)
 
 
 def test_the_papers_split_is_balanced_by_class_and_size():
@@ -36,9 +36,9 @@ def test_no_patient_is_in_two_parts(seed):
     sizes = {image(n, "ab"[n % 40 % 2], patient=f"p{n % 40}"): (n % 3, 1) for n in range(150)}
     recipe = RECIPE.model_copy(update={"seed": seed})
     (split,) = splits_of(sizes, recipe, by_fold=False)
-    watching = watch_split(split.train, recipe)
+    validation = validation_split(split.train, recipe)
     parts = [
-        {each.patient for each in part} for part in (watching.train, watching.test, split.test)
+        {each.patient for each in part} for part in (validation.train, validation.test, split.test)
     ]
     assert list(map(len, parts)) == [24, 4, 12]
     assert len(set().union(*parts)) == 40

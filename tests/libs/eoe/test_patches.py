@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mucosa.libs.eoe import patches as module
-from mucosa.libs.eoe.patches import lay_out, starts
+from mucosa.libs.eoe.patches import starts, tile_grid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.slides import SlideFile
@@ -31,7 +31,7 @@ def test_patches_cover_every_pixel_and_stay_inside(length, side, share):
 
 @pytest.mark.parametrize(("patch_px", "count"), [(224, 12 * 9), (448, 6 * 4)])
 def test_the_papers_smallest_photograph(tmp_path, patch_px, count):
-    patches, _ = lay_out(strategy(patch_px=patch_px), photo(tmp_path, tissue(1024, 1360)))
+    patches, _ = tile_grid(strategy(patch_px=patch_px), photo(tmp_path, tissue(1024, 1360)))
     assert len(patches) == count
     assert patches.boxes[[0, -1]].tolist() == [
         [0, 0, patch_px, patch_px],
@@ -43,7 +43,7 @@ def test_the_papers_smallest_photograph(tmp_path, patch_px, count):
 def test_parts_are_cut_from_one_bicubic_reduction(tmp_path, keys, size):
     pixels = tissue(700, 1000)
     expected = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
-    patches, _ = lay_out(strategy(**keys), photo(tmp_path, pixels))
+    patches, _ = tile_grid(strategy(**keys), photo(tmp_path, pixels))
     for part in patches.parts(224):
         for (x, y), picture in zip(part.corners, part.pictures(), strict=True):
             np.testing.assert_array_equal(picture, expected[y : y + 224, x : x + 224])
@@ -51,7 +51,7 @@ def test_parts_are_cut_from_one_bicubic_reduction(tmp_path, keys, size):
 
 def test_a_slide_is_reduced_through_its_pyramid_to_the_same_picture(tmp_path, monkeypatch):
     write_slide(tmp_path / "a.tif", tissue(2050, 3001, grain=20), 0.5)
-    patches, _ = lay_out(strategy(), SlideFile(tmp_path / "a.tif"))
+    patches, _ = tile_grid(strategy(), SlideFile(tmp_path / "a.tif"))
     direct = next(patches.pictures())
     monkeypatch.setattr(module, "LARGEST_PHOTOGRAPH_PX", 0)
     assert 0 < difference(next(patches.pictures()), direct) < 2
@@ -61,14 +61,14 @@ def test_a_slide_is_reduced_through_its_pyramid_to_the_same_picture(tmp_path, mo
 def test_a_patch_needs_over_a_tenth_of_tissue(tmp_path, tissue_px, kept):
     pixels = tissue(224, 448)
     pixels[:, 224 + tissue_px :] = GLASS
-    assert len(lay_out(strategy(patch_px=224, stride=1), photo(tmp_path, pixels))[0]) == kept
+    assert len(tile_grid(strategy(patch_px=224, stride=1), photo(tmp_path, pixels))[0]) == kept
 
 
 @pytest.mark.parametrize(("patch_px", "shown"), [(224, (40, 60)), (448, (20, 30))])
 def test_an_image_smaller_than_a_patch_lies_on_glass(tmp_path, patch_px, shown):
     scrap = photo(tmp_path, tissue(40, 60))
-    assert not len(lay_out(strategy(patch_px=patch_px), scrap)[0])
-    (picture,) = lay_out(strategy(patch_px=patch_px, min_tissue=0), scrap)[0].pictures()
+    assert not len(tile_grid(strategy(patch_px=patch_px), scrap)[0])
+    (picture,) = tile_grid(strategy(patch_px=patch_px, min_tissue=0), scrap)[0].pictures()
     assert picture.shape == (224, 224, 3)
     assert (picture[..., 1] < 255).sum() == np.prod(shown)
 
@@ -76,17 +76,19 @@ def test_an_image_smaller_than_a_patch_lies_on_glass(tmp_path, patch_px, shown):
 def test_patches_in_microns_follow_the_pixel_size(tmp_path):
     in_microns, pixels = strategy(patch_um=112), tissue(900, 900)
     for mpp, side in ((0.5, 224), (0.25, 448)):
-        assert lay_out(in_microns, photo(tmp_path, pixels, fallback_mpp=mpp))[0].boxes[0, 2] == side
+        assert (
+            tile_grid(in_microns, photo(tmp_path, pixels, fallback_mpp=mpp))[0].boxes[0, 2] == side
+        )
     with pytest.raises(InputError, match="mpp="):
-        lay_out(in_microns, photo(tmp_path, pixels))
+        tile_grid(in_microns, photo(tmp_path, pixels))
     with pytest.raises(InputError, match="too coarse"):
-        lay_out(in_microns, photo(tmp_path, pixels, fallback_mpp=8))
+        tile_grid(in_microns, photo(tmp_path, pixels, fallback_mpp=8))
 
 
 @pytest.mark.parametrize("patch_px", [224, 448])
 def test_a_damaged_tile_is_never_cut(tmp_path, patch_px):
     write_slide(path := tmp_path / "a.tif", tissue(2100, 2100), 0.5)
     spoil_tile(path, 600, 600)
-    patches, _ = lay_out(strategy(patch_px=patch_px), SlideFile(path))
+    patches, _ = tile_grid(strategy(patch_px=patch_px), SlideFile(path))
     with pytest.raises(InputError, match="damaged tile"):
         list(patches.pictures())

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mucosa.libs.eoe.reading import Reading, read_image
+from mucosa.libs.eoe.scoring import PatchScores, score_image
 from mucosa.libs.eoe.settings import Strategy, Vote
 from mucosa.libs.eoe.simulation import draw_biopsy
 from mucosa.libs.eoe.voting import Prediction, call
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.status import Coverage, Status
+from mucosa.libs.status import SlideCoverage, Status
 
 CLASSES = "non-EoE", "EoE"
 
@@ -25,8 +25,8 @@ class Constant:
 
 
 def reading(probabilities, status=Status.OK):
-    return Reading(
-        Coverage(problems=["it is blurred"] * (status != Status.OK)),
+    return PatchScores(
+        SlideCoverage(problems=["it is blurred"] * (status != Status.OK)),
         outputs=np.reshape(probabilities, (-1, 1)),
     )
 
@@ -58,7 +58,7 @@ def test_what_was_not_wholly_read_is_never_negative():
 def test_a_blurred_photograph_is_incomplete(tmp_path, blur_px, mpp, status):
     pixels = draw_biopsy((1100, 900), None, np.random.default_rng(0))
     Image.fromarray(cv2.GaussianBlur(pixels, (0, 0), blur_px)).save(tmp_path / "a.jpg", quality=92)
-    assert read_image(SlideFile(tmp_path / "a.jpg", mpp), Constant(0.1)).status == status
+    assert score_image(SlideFile(tmp_path / "a.jpg", mpp), Constant(0.1)).status == status
 
 
 def test_scores_that_are_not_numbers_are_an_error(tmp_path):
@@ -66,4 +66,4 @@ def test_scores_that_are_not_numbers_are_an_error(tmp_path):
         tmp_path / "a.png"
     )
     with pytest.raises(FloatingPointError):
-        read_image(SlideFile(tmp_path / "a.png"), Constant(np.nan))
+        score_image(SlideFile(tmp_path / "a.png"), Constant(np.nan))

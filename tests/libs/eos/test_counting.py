@@ -4,12 +4,12 @@ import pytest
 
 from mucosa.libs.eos.anatomy import EPITHELIUM, STROMA
 from mucosa.libs.eos.counting import Call, count_site, count_slide
-from mucosa.libs.eos.detection import Detections, Ground
+from mucosa.libs.eos.detection import CountCoverage, Detections
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.slides.raster import Raster
 
 
-def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **ground):
+def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **coverage):
     """Cells in a nest at the middle of a square of epithelium."""
     total = sure + doubtful + in_stroma
     points = side_um / 2 + np.random.default_rng(0).uniform(-20, 20, (total, 2))
@@ -18,14 +18,14 @@ def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **ground):
         sure=np.array([True] * sure + [False] * doubtful + [True] * in_stroma, bool),
         layer_sure=True,
     )
-    ground = {
+    coverage = {
         "size": (side_um, side_um),
         "best_section_mm2": side_um**2 / 1e6,
         "epithelium_png": Raster(np.ones((side_um // 16,) * 2), 16).png(),
         "preview": b"-",
-        **ground,
+        **coverage,
     }
-    return count_slide("a.tif", Detections(Ground(**ground), cells), rule or Counting())
+    return count_slide("a.tif", Detections(CountCoverage(**coverage), cells), rule or Counting())
 
 
 @pytest.mark.parametrize(

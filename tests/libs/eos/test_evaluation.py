@@ -4,7 +4,7 @@ import shapely
 from mucosa.libs.annotations import Shape
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.eos.anatomy import ESOPHAGUS
-from mucosa.libs.eos.detection import Detections, Ground
+from mucosa.libs.eos.detection import CountCoverage, Detections
 from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.settings import Counting
 from tests.helpers import annotated, tissue, write_tiff
@@ -27,7 +27,7 @@ def test_what_counts_as_found_false_and_unknown(tmp_path):
         "doubtful": (300, 100, False),
     }
     cells = pd.DataFrame(found.values(), columns=["x", "y", "sure"])
-    pair = read_labels(entry, None, ESOPHAGUS, {}), Detections(Ground(read=False), cells)
+    pair = read_labels(entry, None, ESOPHAGUS, {}), Detections(CountCoverage(read=False), cells)
     result = evaluate([pair], Counting(), match_um=4)
     assert (result.overall.precision.total, result.overall.recall.total) == (3, 3)
     assert result.overall.f1 == round(1 / 3, 4)

@@ -23,17 +23,19 @@ GLASS = "glass"
 ROW_MM2 = 0.016 * 3.2
 
 
-def measure(*bands, unsearched_rows=0, belief=255):
+def measure(*bands, unsearched_rows=0, probability=255):
     """A map from bands of (layer, thickness in 16 µm rows), each 3.2 mm long."""
     names = (*BOWEL.layers, GLASS)
     rows = np.concatenate([[names.index(name)] * thickness for name, thickness in bands])
-    beliefs = np.repeat(belief * np.eye(len(names), dtype=np.uint8)[rows, None, :-1], 200, axis=1)
-    tissue = beliefs.any(-1)
+    probabilities = np.repeat(
+        probability * np.eye(len(names), dtype=np.uint8)[rows, None, :-1], 200, axis=1
+    )
+    tissue = probabilities.any(-1)
     sections = Raster(cv2.connectedComponents(tissue.view(np.uint8))[1], 16)
     searched = tissue.copy()
     searched[len(rows) - unsearched_rows :] = False
     return measure_adequacy(
-        Layers(BOWEL.layers, sections.like(tissue), beliefs), sections, searched
+        Layers(BOWEL.layers, sections.like(tissue), probabilities), sections, searched
     )
 
 
@@ -76,12 +78,12 @@ def test_squamous_epithelium_is_measured_unless_it_is_a_speck_of_the_lining():
 
 def test_a_lining_that_the_net_is_unsure_of_counts_for_nothing():
     """A lymph node in fat is mapped like this: as mucosa, but without confidence."""
-    found = measure((SQUAMOUS, 10), (MUCOSA, 30), (SUBMUCOSA, 50), belief=200)
+    found = measure((SQUAMOUS, 10), (MUCOSA, 30), (SUBMUCOSA, 50), probability=200)
     assert (found.submucosa_mm2, found.squamous_mm2) == ([0], 0)
 
 
 def test_unsure_squamous_epithelium_counts_at_the_surface():
-    found = measure((GLASS, 3), (SQUAMOUS, 10), (SUBMUCOSA, 50), belief=160)
+    found = measure((GLASS, 3), (SQUAMOUS, 10), (SUBMUCOSA, 50), probability=160)
     assert found.squamous_mm2 == pytest.approx(10 * ROW_MM2)
 
 

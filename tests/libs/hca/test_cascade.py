@@ -7,12 +7,12 @@ import torch
 
 from mucosa.libs.bundle import INT8_SUFFIX
 from mucosa.libs.cells.labels import distances
-from mucosa.libs.files import locate
 from mucosa.libs.hca.cascade import search_slide
-from mucosa.libs.hca.model import Model, load_model
+from mucosa.libs.hca.model import HcaModel, load_model
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.simulation import draw_wall
-from mucosa.libs.nets.run_torch import TorchNet, restore
+from mucosa.libs.io.files import to_path
+from mucosa.libs.nets.pytorch.runtime import TorchNet, restore
 from mucosa.libs.slides import SlideFile, open_slide
 from mucosa.libs.slides.write import write_slide
 from tests.helpers import spoil_tile, write_tiff
@@ -83,7 +83,7 @@ def test_cells_are_still_found_beside_damage(tmp_path, wall, cartoon_model):
 
 
 def best_cells(path, model):
-    return search_slide(SlideFile(locate(path)), model).candidates[["x", "y"]].to_numpy()
+    return search_slide(SlideFile(to_path(path)), model).candidates[["x", "y"]].to_numpy()
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -106,8 +106,8 @@ def test_torch_in_half_precision_ranks_the_same_cells(real_data, tmp_path, monke
         }
         for net in nets.values():
             net.batch_px = 1 << 23
-        for method in ("net", "quickest"):
-            monkeypatch.setattr(Model, method, lambda _, name: nets[name])
+        for method in ("net", "fastest_net"):
+            monkeypatch.setattr(HcaModel, method, lambda _, name: nets[name])
     assert distances(expected[:5], best_cells(path, model)[:6]).max() < 4
 
 

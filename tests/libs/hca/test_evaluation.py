@@ -6,14 +6,14 @@ import pytest
 import shapely
 
 from mucosa.libs.annotations import Shape
+from mucosa.libs.arrays import sigmoid
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.hca.anatomy import BOWEL, GANGLION, IMMATURE
 from mucosa.libs.hca.calibration import calibrate
 from mucosa.libs.hca.context import ContextModel, neighbour_support
-from mucosa.libs.hca.evaluation import breakdown, figures, specimen_ranks
-from mucosa.libs.hca.findings import Findings, Survey
-from mucosa.libs.hca.verdicts import check
-from mucosa.libs.logits import sigmoid
+from mucosa.libs.hca.evaluation.matches import match_candidates
+from mucosa.libs.hca.evaluation.metrics import breakdown, search_metrics, specimen_ranks
+from mucosa.libs.hca.findings import Findings, SearchCoverage
 from tests.helpers import annotated, tissue, write_tiff
 
 # On the centres of 25 µm windows, so that each point takes exactly one from the negatives.
@@ -40,8 +40,8 @@ CANDIDATES = [
 def verdicts(tmp_path):
     path = write_tiff(tmp_path / "a.tif", tissue(1000, 1200), 1)
     table = pd.DataFrame(CANDIDATES, columns=["x", "y", "score"], dtype=float)
-    found = Findings(Survey(), table.assign(layer="Submucosa", type=GANGLION, section=1))
-    return check(read_labels(annotated(path, SHAPES), None, BOWEL, {}), found)
+    found = Findings(SearchCoverage(), table.assign(layer="Submucosa", type=GANGLION, section=1))
+    return match_candidates(read_labels(annotated(path, SHAPES), None, BOWEL, {}), found)
 
 
 def counts(proportion):
@@ -49,7 +49,7 @@ def counts(proportion):
 
 
 def test_figures_of_a_worked_example(verdicts):
-    result = figures("all", [verdicts], likely=0.5)
+    result = search_metrics("all", [verdicts], likely=0.5)
     assert result.area_mm2 == 1
     assert counts(result.sensitivity) == (2, 4)
     assert counts(result.specificity) == (1592, 1595)
@@ -69,8 +69,8 @@ def test_ranks_count_everything_that_a_reader_would_see(verdicts):
 
 
 def test_the_cells_of_a_failed_slide_are_missed(verdicts):
-    failed = check(verdicts.slide, Findings.failed("unreadable"))
-    assert counts(figures("all", [failed], 0.5).sensitivity_at_99_specificity) == (0, 4)
+    failed = match_candidates(verdicts.slide, Findings.failed("unreadable"))
+    assert counts(search_metrics("all", [failed], 0.5).sensitivity_at_99_specificity) == (0, 4)
 
 
 def test_groups(verdicts):
@@ -92,7 +92,7 @@ def test_calibration_recovers_the_true_odds(verdicts):
     true = rng.random(5000) < truth
     held_out = replace(
         verdicts,
-        findings=Findings(Survey(), evidence),
+        findings=Findings(SearchCoverage(), evidence),
         candidates=pd.DataFrame({"true": true, "background": ~true}),
     )
     model = calibrate([held_out])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mucosa.libs.hca.card import Card, TrainedOn
+from mucosa.libs.hca.card import HcaCard, HcaTrainedOn
 from mucosa.libs.hca.rules import Outcome, decide
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.status import Status
@@ -16,7 +16,7 @@ def outcome(scores, top3=0.1, best=0.2, status=Status.OK, infants=9, **options):
     result = SpecimenResult.model_construct(
         status=status, top3_score=top3, best_score=best, sets=len(scores)
     )
-    card = Card(trained_on=TrainedOn.model_construct(infants=infants))
+    card = HcaCard(trained_on=HcaTrainedOn.model_construct(infants=infants))
     return decide(scores, result, card, **options)
 
 

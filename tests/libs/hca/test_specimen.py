@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mucosa.libs.hca.findings import Findings, Survey
+from mucosa.libs.hca.findings import Findings, SearchCoverage
 from mucosa.libs.hca.specimen import judge, rank
 from mucosa.libs.manifest import Specimen
 from mucosa.libs.slides import open_slide
@@ -10,10 +10,10 @@ from mucosa.libs.slides.sections import sections_of
 from mucosa.libs.slides.tissue import find_tissue
 from tests.helpers import GLASS, tissue, write_tiff
 
-GOOD = Survey(submucosa_mm2=3, searched_mm2={"Submucosa": 3})
-THIN = Survey(submucosa_mm2=1.5, searched_mm2={"Submucosa": 1.5})
-BLANK = Survey(problems=["b is blank"], blank=True)
-BROKEN = Survey(problems=["c is truncated"])
+GOOD = SearchCoverage(submucosa_mm2=3, searched_mm2={"Submucosa": 3})
+THIN = SearchCoverage(submucosa_mm2=1.5, searched_mm2={"Submucosa": 1.5})
+BLANK = SearchCoverage(problems=["b is blank"], blank=True)
+BROKEN = SearchCoverage(problems=["c is truncated"])
 
 
 def findings(rows, survey=GOOD):
@@ -75,7 +75,7 @@ def test_a_spot_in_two_sections_is_marked_and_yields_its_place(tmp_path):
     surveys = []
     for pixels in (piece, piece[::-1, ::-1]):
         found = find_tissue(open_slide(write_tiff(tmp_path / "a.tif", pixels, 8)))
-        surveys.append(Survey(mpp=8, sections=sections_of(found, {1})))
+        surveys.append(SearchCoverage(mpp=8, sections=sections_of(found, {1})))
     first = findings([(100, 100, 0.9), (200, 200, 0.75)], surveys[0])
     ranked = rank({"a": first, "b": findings([(301, 199, 0.85)], surveys[1])})
     assert ranked["recurs"].tolist() == [True, True, False]

@@ -8,17 +8,16 @@ import pytest
 
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.cells.layers import segment, segment_parts
-from mucosa.libs.cells.point_lesson import PointLesson
-from mucosa.libs.cells.scan import look_at
+from mucosa.libs.cells.region_scan import verify_points
+from mucosa.libs.cells.training.detection import DetectionTask
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUCOSA, MUSCULARIS, SEROSA, SUBMUCOSA
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import PROPOSER, load_model
 from mucosa.libs.hca.settings import TrainSettings
 from mucosa.libs.hca.training import plan_segmenter
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.nets.run_torch import TorchNet, restore
-from mucosa.libs.nets.schedule import SMALL_BACKBONE, Schedule
-from mucosa.libs.nets.start import starting_net
+from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig
+from mucosa.libs.nets.pytorch.runtime import TorchNet, restore, starting_net
 from tests.helpers import fit_in_process
 
 
@@ -30,11 +29,13 @@ def slide(cohort):
 def test_two_annotated_layers_are_learned_and_the_others_are_kept(slide, cartoon_model):
     """The two layers change places, so the earlier model gets both of them wrong."""
     swapped = {MUCOSA: slide.layers[SUBMUCOSA], SUBMUCOSA: slide.layers[MUCOSA]}
-    schedule = Schedule(backbone="", mpp=3, steps=150, rounds=1, batch_size=12, learning_rate=0.003)
-    lesson, notes = plan_segmenter([replace(slide, layers=swapped)], schedule, cartoon_model)
-    fit_in_process(lesson)
+    schedule = NetConfig(
+        backbone="", mpp=3, steps=150, rounds=1, batch_size=12, learning_rate=0.003
+    )
+    task, notes = plan_segmenter([replace(slide, layers=swapped)], schedule, cartoon_model)
+    fit_in_process(task)
 
-    net = TorchNet(lesson.net, lesson.net.spec)
+    net = TorchNet(task.net, task.net.spec)
     work = functools.partial(segment_parts, net, slide.file.open())
     layers = segment(net.spec, slide.tissue, work, map)
     for name, area in (slide.layers | swapped).items():
@@ -64,11 +65,13 @@ def test_a_student_learns_its_teachers_cells_where_none_is_labelled(slide, carto
     teacher = restore(cartoon_model.stored_nets()[PROPOSER])
     student = starting_net(schedule, teacher.spec.classes, 4, None)
     # Crops are drawn at the cells, but every label there is unknown.
-    hidden = PointLesson(student, schedule, [slide], CELL_RADIUS_UM, teacher=teacher)
+    hidden = DetectionTask(student, schedule, [slide], CELL_RADIUS_UM, teacher=teacher)
     loss = hidden._loss
     hidden._loss = lambda forward, pixels, heat, known: loss(forward, pixels, heat, known & False)
     fit_in_process(hidden)
 
     net, reader = TorchNet(student, student.spec), slide.file.open()
-    on, off = (look_at(net, reader, each)[0][:, 0] for each in (slide.cells, slide.cells + 20))
+    on, off = (
+        verify_points(net, reader, each)[0][:, 0] for each in (slide.cells, slide.cells + 20)
+    )
     assert np.quantile(on, 0.1) > np.quantile(off, 0.9)

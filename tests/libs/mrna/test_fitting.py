@@ -5,18 +5,18 @@ import pytest
 from scipy.stats import mannwhitneyu
 from sklearn.model_selection import cross_val_score
 
-from mucosa.libs.mrna.cohort import deal_folds
+from mucosa.libs.mrna.analysis.evaluation import run_experiments
+from mucosa.libs.mrna.analysis.therapy import visit_order
+from mucosa.libs.mrna.cohort import stratified_group_folds
 from mucosa.libs.mrna.cutoff import best_cutoff
 from mucosa.libs.mrna.estimators import score_pipeline
-from mucosa.libs.mrna.evaluation import run_trials
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import cohort_for, score_cohort, score_source
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.simulation import write_cohort
 from mucosa.libs.mrna.sources import read_source
-from mucosa.libs.mrna.therapy import visit_order
 from mucosa.libs.mrna.training import train_model
-from mucosa.libs.parallel import in_turn
+from mucosa.libs.parallel import serial_map
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
 
 def test_shuffled_labels_score_by_chance(model, source):
     recipe = model.card.recipe.model_copy(update={"repeats": 3, "folds": 3})
-    trials = run_trials(model, cohort_for(model, source), recipe, in_turn, shuffled=True)
+    trials = run_experiments(model, cohort_for(model, source), recipe, serial_map, shuffled=True)
     assert trials["cross-validation"].figures.macro_auc > 0.85
     assert 0.35 < trials["cross-validation, labels shuffled"].figures.macro_auc < 0.65
 
@@ -132,7 +132,7 @@ def test_a_cutoff_lies_in_the_best_gap_and_only_scores_beside_it_are_near():
 
 def test_folds_keep_a_patients_visits_together():
     patients = np.arange(60) % 20
-    folds = deal_folds(patients % 2, patients, 5, np.random.default_rng(0))
+    folds = stratified_group_folds(patients % 2, patients, 5, np.random.default_rng(0))
     assert [
         (each.sum(), len(set(patients[each])), (patients[each] % 2).sum()) for each in folds
     ] == [(12, 4, 6)] * 5

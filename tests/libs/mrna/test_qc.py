@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.qc import check_lanes, settle_reference
-from mucosa.libs.mrna.rcc import parse_rcc
+from mucosa.libs.mrna.formats.rcc import parse_rcc
+from mucosa.libs.mrna.qc import check_lanes, resolve_reference
 from mucosa.libs.mrna.settings import Normalisation
 
 
 def checked(rcc, changed, code_sets=(), **keys):
     lanes = {name: parse_rcc(name, rcc) for name in "abcdefgh"} | {"x": parse_rcc("x", changed)}
     settings = Normalisation(**keys)
-    return check_lanes(lanes, *settle_reference(lanes, settings, code_sets), settings.qc, code_sets)
+    return check_lanes(
+        lanes, *resolve_reference(lanes, settings, code_sets), settings.qc, code_sets
+    )
 
 
 def scaled(rcc, rows, factor):
@@ -49,7 +51,7 @@ def test_each_check_fails_a_lane_with_its_reason(rcc, change, cause, is_the_pape
 def test_a_cohort_with_too_little_rna_fails_the_vendors_floor(rcc):
     faint = scaled(scaled(rcc, "Housekeeping", 0.02), "Negative", 0)
     lanes = {"a": parse_rcc("a", faint)}
-    result = check_lanes(lanes, *settle_reference(lanes, Normalisation()), "all")
+    result = check_lanes(lanes, *resolve_reference(lanes, Normalisation()), "all")
     assert "geometric mean" in result.problems[0] and "under 32" in result.problems[0]
 
 
@@ -61,7 +63,7 @@ def test_a_lane_of_another_code_set_or_without_a_probe_is_named(rcc):
     assert not checked(rcc, other, ["Lot2"]).problems
     assert checked(rcc, re.sub(".*IGHE.*\n", "", rcc)).problems == ["x lacks the probe IGHE"]
     with pytest.raises(InputError, match=r"mix code sets: Simulated_EoE \(a\), Lot2 \(x\)"):
-        settle_reference({"a": parse_rcc("a", rcc), "x": parse_rcc("x", other)}, Normalisation())
+        resolve_reference({"a": parse_rcc("a", rcc), "x": parse_rcc("x", other)}, Normalisation())
 
 
 def test_named_housekeepers_are_the_ones_used(rcc):

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mucosa.libs.errors import InputError
-from mucosa.libs.mrna.archives import lanes_in_archive
-from mucosa.libs.mrna.rcc import lane_or_cause, parse_rcc
+from mucosa.libs.mrna.formats.archives import lanes_in_archive
+from mucosa.libs.mrna.formats.rcc import lane_or_cause, parse_rcc
 from mucosa.libs.mrna.sources import read_source
 
 TABLE = "CodeClass,Name,a,b\nEndogenous,CCL26,1200,7\nHousekeeping,ACTB,30,40\n"

@@ -1,6 +1,6 @@
 import torch
 
-from mucosa.libs.nets.augment import dull_hues, turn_and_shift
+from mucosa.libs.nets.pytorch.augment import dull_hues, turn_and_shift
 
 
 def test_turning_keeps_the_centre_within_the_shift_and_fills_with_glass():

@@ -6,19 +6,18 @@ import torch
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.nets.augment import jitter_stain
-from mucosa.libs.nets.dense import DenseNet
+from mucosa.libs.nets.config import NetConfig
 from mucosa.libs.nets.predict import predict
-from mucosa.libs.nets.run import OnnxNet
-from mucosa.libs.nets.run_torch import TorchNet, restore
-from mucosa.libs.nets.schedule import Schedule
-from mucosa.libs.nets.spec import NetSpec
-from mucosa.libs.nets.start import starting_net
+from mucosa.libs.nets.pytorch.augment import jitter_stain
+from mucosa.libs.nets.pytorch.dense import DenseNet
+from mucosa.libs.nets.pytorch.runtime import TorchNet, restore, starting_net
+from mucosa.libs.nets.runtime import OnnxNet
+from mucosa.libs.nets.spec import DenseSpec
 from mucosa.libs.slides import Box, open_slide
 from tests.helpers import tissue, write_tiff
 
 BATCH = np.stack([tissue(96, 160, seed) for seed in range(3)])
-SPEC = NetSpec(backbone="resnet18", classes=("cell",), mpp=1, stride_px=4)
+SPEC = DenseSpec(backbone="resnet18", classes=("cell",), mpp=1, stride_px=4)
 
 
 def test_both_runtimes_agree():
@@ -64,7 +63,7 @@ def test_a_backbone_cannot_name_a_hub():
 
 def test_continuing_with_a_new_class_keeps_what_was_learned():
     earlier = load_model().stored_nets()["proposer"]
-    schedule = Schedule(backbone="unused", mpp=9, steps=1, learning_rate=1)
+    schedule = NetConfig(backbone="unused", mpp=9, steps=1, learning_rate=1)
     net = starting_net(schedule, ("Immature ganglion cell",), 4, earlier)
     assert net.spec.classes == ("Ganglion cell", "Immature ganglion cell")
     np.testing.assert_allclose(

@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
+from mucosa.libs.arrays import sigmoid, softmax
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.logits import sigmoid, softmax
-from mucosa.libs.nets.export import store
-from mucosa.libs.nets.run import OnnxNet
-from mucosa.libs.nets.run_torch import TorchNet, restore
-from mucosa.libs.nets.schedule import Schedule
-from mucosa.libs.nets.start import starting_net
+from mucosa.libs.nets.config import NetConfig
+from mucosa.libs.nets.pytorch.export import export_net
+from mucosa.libs.nets.pytorch.runtime import TorchNet, restore, starting_net
+from mucosa.libs.nets.runtime import OnnxNet
 from mucosa.libs.slides import Box, open_slide
 from tests.helpers import tissue
 
-TINY = Schedule(
+TINY = NetConfig(
     backbone="test_vit", weights="none", blocks=2, mpp=1, crop_px=64, steps=1, learning_rate=1
 )
 BATCH = np.stack([tissue(64, 64, seed) // (seed + 1) for seed in range(3)])
@@ -24,7 +23,7 @@ def net():
 
 @pytest.fixture(scope="module")
 def stored(net):
-    return store(net, net.spec)
+    return export_net(net, net.spec)
 
 
 def test_eight_bits_keep_the_nets_scores_in_both_runtimes(net, stored):

@@ -1,12 +1,12 @@
 import pytest
 import shapely
 
-from mucosa.libs.review.feedback import Opinion, settle
-from mucosa.libs.review.marks import Marked
+from mucosa.libs.review.feedback import Opinion, resolve_marks
+from mucosa.libs.review.marks import MarkIn
 
 
 def said(user, kind, x=100, expert=False, **size):
-    return Opinion(user, expert, Marked(slide=0, kind=kind, x=x, y=100, **size))
+    return Opinion(user, expert, MarkIn(slide=0, kind=kind, x=x, y=100, **size))
 
 
 @pytest.mark.parametrize(
@@ -20,10 +20,10 @@ def said(user, kind, x=100, expert=False, **size):
     ],
 )
 def test_opinions_on_one_spot_make_one_shape(opinions, labels):
-    assert [each.label for each in settle(opinions, 0.5)] == labels
+    assert [each.label for each in resolve_marks(opinions, 0.5)] == labels
 
 
 def test_a_rejected_neighbour_does_not_cover_a_cell():
-    cell, rejected = settle([said(1, "cell"), said(1, "no cell", 125)], 0.5)
+    cell, rejected = resolve_marks([said(1, "cell"), said(1, "no cell", 125)], 0.5)
     assert rejected.geometry.contains(shapely.Point(125, 100))
     assert not rejected.geometry.intersects(cell.geometry)

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from benchmarks.spoilt import SPOILS, count_spoilt
-from mucosa.libs.appearance import USUAL, departures, limits_of
+from mucosa.libs.domain_shift import USUAL, departures, limits_of
 from mucosa.libs.slides import open_slide
-from mucosa.libs.slides.focus import soft_squares
+from mucosa.libs.slides.quality.focus import soft_squares
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from tests.helpers import GLASS, difference, tissue, write_tiff
 

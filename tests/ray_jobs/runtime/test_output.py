@@ -2,7 +2,7 @@ import pytest
 
 from mucosa.conf.schema import SlidesInspect
 from mucosa.libs.errors import InputError, explain
-from mucosa.libs.files import write_whole
+from mucosa.libs.io.files import write_atomic
 from mucosa.ray_jobs.runtime import output as module
 from mucosa.ray_jobs.runtime.config import load_config
 
@@ -17,7 +17,7 @@ def run(out, *written, **keys):
     names = sorted({each.partition("/")[0] for each in written})
     with opened(out, names, **keys):
         for each in written:
-            write_whole(out / each, "fresh")
+            write_atomic(out / each, "fresh")
 
 
 def texts(folder, pattern):

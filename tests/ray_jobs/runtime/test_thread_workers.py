@@ -6,7 +6,7 @@ from mucosa.conf.schema import Compute
 from mucosa.libs.slides import Box
 from mucosa.libs.slides.pyramid import Level
 from mucosa.libs.slides.tiles import TileGrid
-from mucosa.ray_jobs.runtime.start import open_workers
+from mucosa.ray_jobs.runtime.workers.start import open_workers
 
 
 def test_an_overview_keeps_to_the_cores_that_it_was_given():
@@ -16,5 +16,5 @@ def test_an_overview_keeps_to_the_cores_that_it_was_given():
 
     decoders, grid = set(), TileGrid(object(), Level(512, 512, 1, 8, 8, decode), 1, 1)
     with open_workers(Compute(cpus=1, ray_from_mb=None), on_ray=False) as workers:
-        workers.spread(grid.assemble, [Box(0, 0, 512, 512)])
+        workers.map(grid.assemble, [Box(0, 0, 512, 512)])
     assert len(decoders) == 1

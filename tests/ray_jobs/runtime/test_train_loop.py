@@ -5,33 +5,36 @@ import pytest
 import torch
 
 from mucosa.conf.schema import Compute
-from mucosa.libs.eoe.lesson import TRAIN, WATCH, PatchLesson
-from mucosa.libs.eoe.patches import lay_out
+from mucosa.libs.eoe.patches import tile_grid
 from mucosa.libs.eoe.settings import Recipe, Strategy
 from mucosa.libs.eoe.simulation import write_cohort
+from mucosa.libs.eoe.training import TRAIN, VALIDATION, ClassificationTask
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.nets.lesson import Round
-from mucosa.libs.nets.picture import PictureNet
-from mucosa.libs.nets.spec import PictureSpec
-from mucosa.ray_jobs.runtime.start import open_workers
-from mucosa.ray_jobs.runtime.tiling import tile_table, write_tiles
-from mucosa.ray_jobs.runtime.train_loop import Course
-from mucosa.ray_jobs.runtime.trainer import fit, scaling_for
+from mucosa.libs.nets.pytorch.classifier import ClassifierNet
+from mucosa.libs.nets.pytorch.task import Round
+from mucosa.libs.nets.spec import ClassifierSpec
+from mucosa.ray_jobs.runtime.train.loop import TrainRun
+from mucosa.ray_jobs.runtime.train.trainer import fit, scaling_for
+from mucosa.ray_jobs.runtime.workers.start import open_workers
+from mucosa.ray_jobs.steps.eoe_tiles import tile_table, write_tiles
 
 # It has no batch norm.
-SPEC = PictureSpec(backbone="test_convnext", classes=("non-EoE", "EoE"), side_px=64)
+SPEC = ClassifierSpec(backbone="test_convnext", classes=("non-EoE", "EoE"), side_px=64)
 
 
 def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
-    class Watched(PatchLesson):
+    class Watched(ClassificationTask):
         """Notes what each worker saw. Its watched loss is best after the second round."""
 
         def augment(self, pixels):
             return pixels
 
-        def losses(self, forward, turn):
-            batches, rank = list(turn.feed(TRAIN, turn.batch_size)), torch.distributed.get_rank()
+        def losses(self, forward, round_):
+            batches, rank = (
+                list(round_.read_batches(TRAIN, round_.batch_size)),
+                torch.distributed.get_rank(),
+            )
             before = {name: each.clone() for name, each in self.net.state_dict().items()}
             yield from super().losses(forward, Round(0, 1, 0, None, lambda *_: batches[:1]))
             seen = {
@@ -41,24 +44,24 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
                 "after": self.net.state_dict(),
                 "gradient": torch.cat([each.grad.flatten() for each in self.net.parameters()]),
             }
-            torch.save(seen, tmp_path / f"{turn.index}-{rank}.pt")
+            torch.save(seen, tmp_path / f"{round_.index}-{rank}.pt")
 
-        def watched_loss(self, turn):
-            assert super().watched_loss(turn)[1] == 1
-            return torch.tensor([abs(turn.index - 1.0), 1])
+        def validation_loss(self, round_):
+            assert super().validation_loss(round_)[1] == 1
+            return torch.tensor([abs(round_.index - 1.0), 1])
 
     entries = read_entries(str(write_cohort(tmp_path / "in", "global", 3, seed=0)))
     strategy = Strategy(name="test", input_px=64, patch_px=448)
-    layouts = {entry: lay_out(strategy, entry.file(None))[0] for entry in entries}
+    layouts = {entry: tile_grid(strategy, entry.file(None))[0] for entry in entries}
     layouts[entries[2]] = layouts[entries[2]].only(0)
     recipe = Recipe(preset="default", epochs=9, batch_size=8, patience=0)
-    lesson = Watched(PictureNet(SPEC), recipe, (13, 12), 2, watched=True)
+    task = Watched(ClassifierNet(SPEC), recipe, (13, 12), 2, validated=True)
     compute = Compute(ray_from_mb=0, cpus=2, device="cpu", train_workers=2)
     with open_workers(compute, on_ray=True) as workers:
         tiled, _ = write_tiles(layouts, tmp_path / "tiles", workers)
         shards = [path for each in tiled.values() for path in each.shards]
-        tables = {TRAIN: tile_table(shards, 2), WATCH: tile_table(shards, 2).limit(3)}
-        fit(Course({"net": lesson}, tmp_path / "run", 0, {TRAIN: 32}), scaling_for(workers), tables)
+        tables = {TRAIN: tile_table(shards, 2), VALIDATION: tile_table(shards, 2).limit(3)}
+        fit(TrainRun({"net": task}, tmp_path / "run", 0, {TRAIN: 32}), scaling_for(workers), tables)
         workers.compute = compute.model_copy(update={"train_workers": 3})
         with pytest.raises(InputError, match="needs as many CPUs, and this machine has 2"):
             scaling_for(workers)
@@ -67,18 +70,18 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
     first, second = (torch.load(tmp_path / f"1-{rank}.pt", weights_only=False) for rank in (0, 1))
     assert first["batches"] == second["batches"] == 3
     torch.testing.assert_close(first["after"], second["after"], rtol=0, atol=0)
-    torch.testing.assert_close(lesson.net.state_dict(), first["after"], rtol=0, atol=0)
+    torch.testing.assert_close(task.net.state_dict(), first["after"], rtol=0, atol=0)
 
     joint = {
         key: np.concatenate([first["batch"][key], second["batch"][key]])
         for key in ("image", "label")
     }
     assert len(set(joint["image"])) == 8
-    lesson.net.load_state_dict(first["before"])
+    task.net.load_state_dict(first["before"])
     next(
-        PatchLesson.losses(lesson, lesson.net, Round(0, 1, 8, None, lambda *_: [joint]))
+        ClassificationTask.losses(task, task.net, Round(0, 1, 8, None, lambda *_: [joint]))
     ).backward()
-    torch.nn.utils.clip_grad_norm_(lesson.net.parameters(), 5.0)
-    alone = torch.cat([each.grad.flatten() for each in lesson.net.parameters()])
+    torch.nn.utils.clip_grad_norm_(task.net.parameters(), 5.0)
+    alone = torch.cat([each.grad.flatten() for each in task.net.parameters()])
     # bfloat16, where the CPU has it, rounds to about a part in 200.
     assert (alone - first["gradient"]).norm() < 0.03 * alone.norm()

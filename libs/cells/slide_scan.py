@@ -1,0 +1,128 @@
+"""What every cell search does to a slide: tissue, then layers, then a detector over an area."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.bundle import Bundle
+from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_parts
+from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.cells.region_scan import RegionScan, scan_region
+from mucosa.libs.domain_shift import Appearance, departures
+from mucosa.libs.nets.spec import DenseSpec
+from mucosa.libs.parallel import MapFn
+from mucosa.libs.slides import Box, Slide, SlideFile
+from mucosa.libs.slides.raster import Raster, dilate, without_specks
+from mucosa.libs.slides.slide import describe_damage
+from mucosa.libs.slides.tiles import Damage
+from mucosa.libs.slides.tissue import (
+    HIDDEN,
+    Tissue,
+    appearance_of,
+    blank_message,
+    describe_patch,
+    find_tissue,
+)
+from mucosa.libs.status import SlideCoverage
+
+SEGMENTER = "segmenter"
+# Smaller soft spots are folds, mucus and blood, which sharp scans have too.
+SMALLEST_GAP_MM2 = 0.03
+HIDDEN_REACH_UM = 64
+BLURRED = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
+
+
+@dataclass(frozen=True)
+class SlideTasks:
+    """The work that may run elsewhere. Only coordinates and small maps travel with it."""
+
+    file: SlideFile
+    model: Bundle[Any, DenseSpec]
+
+    @property
+    def slide(self) -> Slide:
+        # One CPU keeps one net fed. A GPU needs several.
+        return self.file.open(threads=1 if self.model.device == "cpu" else 4)
+
+    def survey(self, _: None) -> tuple[Tissue, Appearance, float, tuple[int, int]]:
+        slide = self.slide
+        slide.require_cell_detail()
+        tissue = find_tissue(slide)
+        return tissue, appearance_of(tissue), slide.mpp, slide.pyramid.origin
+
+    def segment(self, parts: list[Box]) -> list[Raster]:
+        return segment_parts(self.model.net(SEGMENTER), self.slide, parts)
+
+    def scan_region(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> RegionScan:
+        return scan_region(self.model.fastest_net(net), self.slide, *maps, floor)
+
+
+@dataclass
+class SlideScan:
+    """One slide, and what could not be searched on it so far."""
+
+    tasks: SlideTasks
+    spread: MapFn
+    tissue: Tissue
+    appearance: Appearance
+    mpp: float
+    origin: tuple[int, int]
+    damage: list[Damage]
+    _blurred: list[Box] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, file: SlideFile, model: Bundle[Any, DenseSpec], spread: MapFn) -> "SlideScan":
+        ((tissue, appearance, mpp, origin),) = spread(SlideTasks(file, model).survey, [None])
+        tasks = SlideTasks(tissue.file, model)
+        return cls(tasks, spread, tissue, appearance, mpp, origin, list(tissue.damage))
+
+    @property
+    def name(self) -> str:
+        return self.tasks.file.path.name
+
+    def layers(self) -> Layers:
+        mask = self.tissue.sections.like(self.tissue.sections.values > 0)
+        return segment(self.tasks.model.specs[SEGMENTER], mask, self.tasks.segment, self.spread)
+
+    def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Array:
+        """As from `find_peaks`, best first, and each cell once."""
+        regions = [(area.crop(box), self.tissue.darkness.crop(box)) for box in regions_of(area)]
+        scans = self.spread(functools.partial(self.tasks.scan_region, net, floor), regions)
+        for each in scans:
+            self.damage += each.damage
+            scale = self.tasks.model.specs[net].mpp / area.mpp
+            self._blurred += [box.scaled(scale) for box in each.blurred]
+        peaks = np.vstack([np.empty((0, 4)), *(each.peaks for each in scans)])
+        peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
+        return peaks[distinct(peaks[:, :2], apart_um)]
+
+    def gaps(self, wanted: Raster, covered: Mask) -> tuple[Mask, SlideCoverage]:
+        """Marks what is unreadable anywhere, or `covered` or blurred where it is `wanted`."""
+        unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
+        hidden = covered & ~unreadable
+        # What hides tissue may lie just beyond the part of it that shows.
+        hidden &= dilate(wanted.values, HIDDEN_REACH_UM / wanted.mpp)
+        blurred = self._mask(self._blurred) & wanted.values & ~unreadable & ~hidden
+        problems = [describe_damage(self.name, self.damage)] if self.damage else []
+        for mask, fault in ((hidden, HIDDEN), (blurred, BLURRED)):
+            mask[:] = without_specks(mask, SMALLEST_GAP_MM2 / wanted.pixel_mm2)
+            if mask.any():
+                problems.append(describe_patch(self.name, wanted.like(mask), self.mpp, fault))
+        unlike = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
+        blank = not self.tissue.area_mm2 and not self.damage
+        return unreadable | hidden | blurred, SlideCoverage(
+            blank=blank,
+            unfamiliar=bool(unlike),
+            problems=[blank_message(self.name)] if blank else problems + unlike,
+            retry=bool(self.damage),
+        )
+
+    def _mask(self, boxes: list[Box]) -> Mask:
+        mask = np.zeros(self.tissue.sections.values.shape, np.uint8)
+        for box in boxes:
+            cv2.rectangle(mask, box, 1, cv2.FILLED)
+        return mask.view(bool)

@@ -1,0 +1,1 @@
+"""Measures a ganglion search against labelled slides."""

@@ -1,0 +1,1 @@
+"""Reads and writes files and tables, and understands what people type in them."""

@@ -1,0 +1,46 @@
+"""Names that people type: one spelling each, and which class is the disease."""
+
+import re
+from collections.abc import Iterable
+
+from mucosa.libs.errors import InputError
+
+HEALTHY = re.compile(
+    r"(non|no|not)[\W_].*|non?eoe|(normal|healthy|control|benign|negative)s?\b.*|ctrl|none|no|0|false",
+    re.IGNORECASE,
+)
+
+
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Maps each name to the first one that differs from it only in case, spacing or a full stop."""
+    firsts: dict[str, str] = {}
+    keys = {name: " ".join(name.casefold().rstrip(".").split()) for name in names}
+    return {name: firsts.setdefault(key, name) for name, key in keys.items()}
+
+
+def require_one_spelling(names: set[str], source: str) -> None:
+    for name, first in first_spellings(sorted(names)).items():
+        if first != name:
+            raise InputError(f"{source} has both '{first}' and '{name}'; spell it one way")
+
+
+def resolve_positive(labels: set[str], given: str | None) -> str:
+    """The class `given`; else EoE; else the only one whose name does not say that it is healthy."""
+    named = [label for label in labels if label.casefold() == (given or "EoE").casefold()]
+    likely = named if named or given else [each for each in labels if not HEALTHY.fullmatch(each)]
+    if len(likely) != 1:
+        raise InputError(f"give positive=, as the one of {sorted(labels)} that is to be found")
+    return likely[0]
+
+
+TRAIN = "train"
+
+
+def splits_by_patient(rows: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From each row's patient and split, as they were typed."""
+    splits: dict[str, str] = {}
+    for patient, typed in rows:
+        name = TRAIN if typed.lower() in {"", "training"} else typed.lower()
+        if splits.setdefault(patient, name) != name:
+            raise InputError(f"patient {patient} is in two splits; a patient belongs to one")
+    return splits

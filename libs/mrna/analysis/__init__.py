@@ -1,0 +1,1 @@
+"""Evaluates and plots mRNA scores."""

@@ -1,0 +1,1 @@
+"""Reads nCounter lanes from the files that they come in."""

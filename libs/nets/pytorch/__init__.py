@@ -1,0 +1,1 @@
+"""Holds all that needs PyTorch: the nets, their training and their export."""

@@ -1,0 +1,1 @@
+"""Measures a scan's quality: its focus, its artefacts, and its stain and scale."""

@@ -1,0 +1,1 @@
+"""Runs any training task on Ray Train."""

@@ -1,0 +1,1 @@
+"""Runs a job's tasks on threads or on Ray."""

@@ -1,0 +1,1 @@
+"""Holds the steps that several commands of one task share."""

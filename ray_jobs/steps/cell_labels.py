@@ -1,0 +1,39 @@
+"""Reads the labels of annotated slides on the workers."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from mucosa.conf.schema import AnnotatedJob
+from mucosa.libs.cells.labels import LabelledSlide, LabelSet, read_labels
+from mucosa.libs.errors import InputError
+from mucosa.libs.manifest import ManifestRow
+from mucosa.ray_jobs.runtime.console import log_lines
+from mucosa.ray_jobs.runtime.inputs import attempt
+from mucosa.ray_jobs.runtime.workers.base import Workers
+
+
+def load_labels(
+    entries: Sequence[ManifestRow], config: AnnotatedJob, label_set: LabelSet, workers: Workers
+) -> tuple[list[LabelledSlide], list[str]]:
+    """The slides whose labels are sound, and the problems of the others."""
+    known = {name.casefold() for name in label_set.classes}
+    if unknown := [name for name in config.classes.values() if name.casefold() not in known]:
+        raise InputError(
+            f"classes= names '{unknown[0]}'; use one of {', '.join(label_set.classes)}"
+        )
+    read = partial(
+        read_labels, fallback_mpp=config.mpp, label_set=label_set, renames=config.classes
+    )
+
+    def lead(entry: ManifestRow) -> LabelledSlide | str:
+        return attempt(entry, lambda: workers.map(read, [entry])[0])
+
+    results = workers.for_each("Reading labels", lead, entries)
+    problems = [each for each in results if isinstance(each, str)]
+    log_lines(*problems)
+    if len(problems) == len(results):
+        raise InputError("no slide has labels that can be used")
+    slides = [each for each in results if not isinstance(each, str)]
+    for slide in (each for each in slides if each.unchecked):
+        log_lines(f"{slide.entry.name}: unchecked candidates that are ignored: {slide.unchecked}")
+    return slides, problems
