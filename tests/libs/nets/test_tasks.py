@@ -7,7 +7,7 @@ from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.cells.training import batches
 from mucosa.libs.cells.training.detection import DetectionTask
 from mucosa.libs.cells.training.segmentation import SegmentationTask
-from mucosa.libs.eoe import task as patch_lesson
+from mucosa.libs.eoe import training as patch_lesson
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.manifest import read_entries
