@@ -1,1 +1,1 @@
-"""The science, as plain functions and small classes. Imports neither Ray nor Hydra."""
+"""Holds the science, as plain functions and small classes. It imports neither Ray nor Hydra."""

@@ -1,4 +1,4 @@
-"""The one error that is the user's to fix."""
+"""Defines the one error that is the user's to fix, and explains any failure to the user."""
 
 import logging
 
@@ -6,7 +6,7 @@ logger = logging.getLogger(__name__)
 
 
 class InputError(Exception):
-    """Something is wrong with a file or a setting. The message names it, the cause and the fix."""
+    """Signals a fault in a file or a setting. The message names it, the cause and the fix."""
 
 
 def explain(error: BaseException, subject: object) -> str:
@@ -26,7 +26,10 @@ def explain(error: BaseException, subject: object) -> str:
 
 
 def is_storage_failure(error: BaseException) -> bool:
-    """A disk or an object store is away, full or closed to us. The file itself may be sound."""
+    """Returns whether a disk or object store was unreachable, full or forbidden.
+
+    The file itself may then be sound.
+    """
     package = type(error).__module__.partition(".")[0]
     return package in {"botocore", "aiobotocore", "aiohttp"} or (
         isinstance(error, OSError) and error.errno is not None

@@ -16,27 +16,30 @@ from mucosa.libs.slides.discovery import slides_in
 from mucosa.libs.slides.formats import SUFFIXES, slide_fingerprint
 from mucosa.libs.slides.slide import SlideFile
 
-GROUPINGS = ("patient", "case", "specimen")
+GROUP_COLUMNS = ("patient", "case", "specimen")
 # Slides that differ in one of these are never of one specimen.
-SAMPLINGS = ("visit", "site")
+SAMPLING_COLUMNS = ("visit", "site")
 COLUMNS = (
-    *("path", *GROUPINGS, *SAMPLINGS, "mpp", "stain", "annotations", "complete", "split"),
-    *("scanner", "age", "label", "fold", "peak_count"),
+    *("path", *GROUP_COLUMNS, *SAMPLING_COLUMNS, "mpp", "stain", "annotations", "complete"),
+    *("split", "scanner", "age", "label", "fold", "peak_count"),
 )
-PER_YEAR = {"d": 365.25, "w": 52.18, "m": 12, "y": 1}
-YES, NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
+UNITS_PER_YEAR = {"d": 365.25, "w": 52.18, "m": 12, "y": 1}
+YES = {"yes", "y", "true", "1", "x"}
+NO = {"no", "n", "false", "0", ""}
 
 logger = logging.getLogger(__name__)
 
 
 class Specimen(NamedTuple):
+    """Identifies a specimen by its case and its own name."""
+
     case: str
     name: str
 
 
 @dataclass(frozen=True)
 class ManifestRow:
-    """One slide. `name` is what the manifest calls it, and is unique."""
+    """Describes one slide. `name` is what the manifest calls it, and is unique."""
 
     name: str
     path: Location
@@ -57,24 +60,36 @@ class ManifestRow:
 
     @classmethod
     def alone(cls, name: str, path: Location) -> "ManifestRow":
+        """Returns the row of a slide without a manifest: its own patient, case and specimen."""
         return cls(name, path, name, Specimen(name, name))
 
     @property
     def is_h_and_e(self) -> bool:
+        """Returns whether the stain is known to be H&E."""
         return stains.is_h_and_e(self.stain)
 
     @property
     def is_other_stain(self) -> bool:
+        """Returns whether the stain is known not to be H&E."""
         return stains.is_other_stain(self.stain)
 
     @property
     def age_years(self) -> float | None:
-        """From a number of years, or one with a unit, such as `3 weeks`."""
+        """Returns the age in years, or None if it is absent or not understood.
+
+        It may be typed as a number of years, or with a unit, such as `3 weeks`.
+        """
         found = re.fullmatch(r"(\d+(?:[.,]\d+)?) *(?:([dwmy])[a-z]*)?", self.age.lower())
-        return float(found[1].replace(",", ".")) / PER_YEAR[found[2] or "y"] if found else None
+        if not found:
+            return None
+        number, unit = found.groups()
+        return float(number.replace(",", ".")) / UNITS_PER_YEAR[unit or "y"]
 
     def file(self, fallback_mpp: float | None, fingerprint: str = "") -> SlideFile:
-        """`fingerprint` is that of an earlier reading, to which this one must belong."""
+        """Returns what it takes to open the slide, and refuses a stain that may not be H&E.
+
+        `fingerprint`, if given, is that of an earlier read, which the file must still match.
+        """
         if not self.is_h_and_e:
             raise InputError(
                 f"{self.name} was not read, since its stain, '{self.stain}', may or may not be "
@@ -88,6 +103,7 @@ class ManifestRow:
 
 
 def read_entries(data: str) -> list[ManifestRow]:
+    """Returns a row for each slide of a manifest, of a folder, or for a single slide."""
     path = to_path(data)
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{path} does not exist")
@@ -95,8 +111,8 @@ def read_entries(data: str) -> list[ManifestRow]:
         entries = _read_manifest(path)
     elif (isinstance(path, Path) or path.suffix.lower() not in SUFFIXES) and path.is_dir():
         entries = [
-            ManifestRow.alone("/".join(each.parts[len(path.parts) :]), each)
-            for each in slides_in(path)
+            ManifestRow.alone("/".join(slide.parts[len(path.parts) :]), slide)
+            for slide in slides_in(path)
         ]
     else:
         entries = [ManifestRow.alone(path.name, path)]
@@ -106,6 +122,7 @@ def read_entries(data: str) -> list[ManifestRow]:
 
 
 def by_specimen(entries: Iterable[ManifestRow]) -> dict[Specimen, list[ManifestRow]]:
+    """Groups the rows by specimen, in their order."""
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.specimen].append(entry)
@@ -114,12 +131,12 @@ def by_specimen(entries: Iterable[ManifestRow]) -> dict[Specimen, list[ManifestR
 
 def left_out_of(entries: Iterable[ManifestRow]) -> list[str]:
     """Returns a note on each slide that is known to be of another stain than H&E."""
-    others = (each for each in entries if each.is_other_stain)
-    return [f"{each.name} is left out: its stain is {each.stain}" for each in others]
+    others = (entry for entry in entries if entry.is_other_stain)
+    return [f"{entry.name} is left out: its stain is {entry.stain}" for entry in others]
 
 
 def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
-    """Those `named`, and those whose `split` is anything but train."""
+    """Returns the patients `named`, and those whose `split` is anything but train."""
     if unknown := set(named) - {entry.patient for entry in entries}:
         raise InputError(f"hold_out names {min(unknown)}, who is not in the manifest")
     splits = splits_by_patient((entry.patient, entry.split) for entry in entries)
@@ -127,7 +144,7 @@ def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
 
 
 def to_test_on(entries: list[ManifestRow]) -> list[ManifestRow]:
-    """Those of the held-out patients, or all if none is."""
+    """Returns the rows of the held-out patients, or all rows if no patient is held out."""
     held_out = held_out_patients(entries, [])
     return [entry for entry in entries if entry.patient in held_out or not held_out]
 
@@ -137,37 +154,38 @@ def _read_manifest(path: Location) -> list[ManifestRow]:
     named = {column for row in rows.values() for column in row}
     if ignored := sorted(named - set(COLUMNS)):
         logger.warning("These columns of %s are ignored: %s", path.name, ", ".join(ignored))
-    for column in named.intersection(SAMPLINGS):
+    for column in named.intersection(SAMPLING_COLUMNS):
         filled = [row for row in rows.values() if column in row]
         spelling = first_spellings(row[column] for row in filled)
         for row in filled:
             row[column] = spelling[row[column]]
     # A blank among names would part a slide from its specimen, which then looks fully searched.
-    required = ["path", *(column for column in GROUPINGS if column in named)]
+    groupings = [column for column in GROUP_COLUMNS if column in named]
+    required = ["path", *groupings]
     entries = []
     for number, row in rows.items():
         try:
             if empty := [column for column in required if column not in row]:
                 raise ValueError(f"the {empty[0]} is empty or NA; fill it in on every row")
-            entries.append(_entry(row, path.parent))
+            entries.append(_parse_row(row, path.parent))
         except ValueError as error:
             raise InputError(f"{path.name}, row {number}: {error}") from error
     for slide, count in Counter(entry.path for entry in entries).items():
         if count > 1:
             raise InputError(f"{path.name} lists {slide.name} {count} times")
-    for column in required[1:]:
+    for column in groupings:
         require_one_spelling({row[column] for row in rows.values()}, path.name)
     _require_one_patient_per_case(entries, path.name)
-    for column in SAMPLINGS:
-        entries = _set_apart(entries, column, path.name)
+    for column in SAMPLING_COLUMNS:
+        entries = _split_specimens(entries, column, path.name)
     return entries
 
 
-def _set_apart(entries: list[ManifestRow], column: str, manifest: str) -> list[ManifestRow]:
-    """Splits each specimen whose slides differ in the column, and names its parts after that."""
-    parted = {}
+def _split_specimens(entries: list[ManifestRow], column: str, manifest: str) -> list[ManifestRow]:
+    """Splits each specimen whose slides differ in the column, and names its parts by the values."""
+    renamed = {}
     for specimen, slides in by_specimen(entries).items():
-        values = {getattr(each, column): each for each in slides}
+        values = {getattr(entry, column): entry for entry in slides}
         if len(values) == 1:
             continue
         if "" in values:
@@ -175,10 +193,10 @@ def _set_apart(entries: list[ManifestRow], column: str, manifest: str) -> list[M
                 f"{manifest} gives {values[''].name} no {column}, unlike other slides of "
                 f"{specimen.name}; fill it in"
             )
-        for each in slides:
-            name = f"{specimen.name}, {column} {getattr(each, column)}"
-            parted[each] = replace(each, specimen=Specimen(specimen.case, name))
-    return [parted.get(each, each) for each in entries]
+        for entry in slides:
+            name = f"{specimen.name}, {column} {getattr(entry, column)}"
+            renamed[entry] = replace(entry, specimen=Specimen(specimen.case, name))
+    return [renamed.get(entry, entry) for entry in entries]
 
 
 def _require_one_patient_per_case(entries: list[ManifestRow], manifest: str) -> None:
@@ -192,7 +210,7 @@ def _require_one_patient_per_case(entries: list[ManifestRow], manifest: str) -> 
             )
 
 
-def _entry(row: tables.Row, folder: Location) -> ManifestRow:
+def _parse_row(row: tables.Row, folder: Location) -> ManifestRow:
     patient = row.get("patient") or row.get("case") or row.get("specimen") or row["path"]
     case = row.get("case", patient)
     complete = row.get("complete", "").lower()
@@ -203,7 +221,7 @@ def _entry(row: tables.Row, folder: Location) -> ManifestRow:
         path=resolve_relative(folder, row["path"]),
         patient=patient,
         specimen=Specimen(case, row.get("specimen", case)),
-        mpp=_pixel_size(row.get("mpp", "")),
+        mpp=_parse_mpp(row.get("mpp", "")),
         annotations=resolve_relative(folder, row["annotations"]) if "annotations" in row else None,
         complete=complete in YES,
         stain=row.get("stain", "H&E"),
@@ -214,11 +232,11 @@ def _entry(row: tables.Row, folder: Location) -> ManifestRow:
         visit=row.get("visit", ""),
         label=row.get("label", ""),
         fold=row.get("fold", ""),
-        peak_count=_count(row.get("peak_count", "")),
+        peak_count=_parse_peak_count(row.get("peak_count", "")),
     )
 
 
-def _pixel_size(text: str) -> float | None:
+def _parse_mpp(text: str) -> float | None:
     if text.lower() in tables.MISSING:
         return None
     try:
@@ -228,8 +246,8 @@ def _pixel_size(text: str) -> float | None:
         raise ValueError(f"mpp is '{text}'; write a plain number of µm per pixel") from None
 
 
-def _count(text: str) -> int | None:
-    """A report's ">100" is at least that."""
+def _parse_peak_count(text: str) -> int | None:
+    """Parses a count. A lower bound, such as a report's ">100", is read as that number."""
     if found := re.fullmatch(r"[>≥=]* *(\d+)(?:[.,]0{1,2})?\+?", text):
         return int(found[1])
     if text.lower() not in tables.MISSING:

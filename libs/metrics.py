@@ -1,4 +1,4 @@
-"""Counts with their confidence intervals, and matching detections to labels."""
+"""Computes metrics with their confidence intervals, and matches detections to labels."""
 
 import math
 
@@ -8,12 +8,12 @@ from pydantic import BaseModel
 from mucosa.libs.arrays import Array, Mask, Points
 
 RESAMPLES = 1000
-# With more distinct scores than this, an AUC takes neighbouring ones for ties.
-MOST_RANKS = 2048
+# With more distinct scores than this, an AUC treats neighbouring ones as ties.
+MAX_RANKS = 2048
 
 
 class Proportion(BaseModel, frozen=True):
-    """`low` and `high` bound Wilson's 95% interval."""
+    """Holds a count out of a total. `low` and `high` bound its 95% interval, Wilson's or wider."""
 
     count: int
     total: int
@@ -22,13 +22,15 @@ class Proportion(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, count: int, total: int) -> "Proportion":
-        from scipy.stats import binomtest  # slow to import, and a search does without it
+        """Returns the proportion with Wilson's interval, which is 0 to 1 if the total is 0."""
+        from scipy.stats import binomtest  # It is slow to import, and a search does without it.
 
         low, high = binomtest(count, total).proportion_ci(method="wilson") if total else (0, 1)
         return cls(count=count, total=total, low=round(low, 5), high=round(high, 5))
 
     @property
     def share(self) -> float:
+        """Returns the count divided by the total, or NaN if the total is 0."""
         return self.count / self.total if self.total else math.nan
 
     def __str__(self) -> str:
@@ -40,13 +42,18 @@ class Proportion(BaseModel, frozen=True):
 
 
 class Estimate(BaseModel, frozen=True):
+    """Holds a value and its 95% bootstrap interval."""
+
     value: float
     low: float
     high: float
 
     @classmethod
     def of(cls, value: float, resampled: Array) -> "Estimate | None":
-        """None where the figure is not defined, as an AUC is not with one class."""
+        """Returns the value with the percentile interval of its resamples.
+
+        Returns None if the value is NaN, as an AUC is with only one class.
+        """
         if math.isnan(value):
             return None
         low, high = np.nanquantile(resampled, (0.025, 0.975)).round(4)
@@ -57,6 +64,8 @@ class Estimate(BaseModel, frozen=True):
 
 
 class BinaryMetrics(BaseModel, frozen=True):
+    """Holds the metrics of a two-class classifier, each with its interval."""
+
     tpr: Proportion
     tnr: Proportion
     accuracy: Proportion
@@ -67,47 +76,52 @@ class BinaryMetrics(BaseModel, frozen=True):
 
 
 def bootstrap_samples(patients: Array, times: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each sample's patient by number, and a row for each draw of how often each patient is in it.
+    """Resamples the patients `times` times, with replacement.
 
-    The first row is the cohort itself.
+    Returns each sample's patient as an index, and a matrix with a row for each draw, which says how
+    often each patient is in it. An extra first row is the cohort itself.
     """
-    names, owners = np.unique(patients, return_inverse=True)
+    names, patient_index = np.unique(patients, return_inverse=True)
     draws = rng.multinomial(len(names), [1 / len(names)] * len(names), times)
-    return owners, np.vstack([np.ones(len(names)), draws])
+    return patient_index, np.vstack([np.ones(len(names)), draws])
 
 
 def binary_metrics(truth: Mask, called: Mask, scores: Array, patients: Array) -> BinaryMetrics:
-    """Intervals come from resampling patients, and are never narrower than Wilson's."""
-    owners, draws = bootstrap_samples(patients, RESAMPLES, np.random.default_rng(0))
+    """Returns the metrics of the calls and scores against the truth.
+
+    Intervals come from resampling patients. A proportion's is never narrower than Wilson's.
+    """
+    patient_index, draws = bootstrap_samples(patients, RESAMPLES, np.random.default_rng(0))
 
     def tally(chosen: Mask) -> Array:
-        return draws @ np.bincount(owners[chosen], minlength=draws.shape[1])
+        """Returns the number of chosen samples in each draw."""
+        return draws @ np.bincount(patient_index[chosen], minlength=draws.shape[1])
 
     def ratio(counts: Array, totals: Array) -> Array:
         return counts / np.where(totals, totals, np.nan)
 
     def proportion(hits: Mask, among: Mask) -> Proportion:
-        plain = Proportion.of(int((hits & among).sum()), int(among.sum()))
-        resampled = Estimate.of(plain.share, ratio(tally(hits & among), tally(among)))
+        wilson = Proportion.of(int((hits & among).sum()), int(among.sum()))
+        resampled = Estimate.of(wilson.share, ratio(tally(hits & among), tally(among)))
         if resampled is None:
-            return plain
-        wider = {"low": min(plain.low, resampled.low), "high": max(plain.high, resampled.high)}
-        return plain.model_copy(update=wider)
+            return wilson
+        wider = {"low": min(wilson.low, resampled.low), "high": max(wilson.high, resampled.high)}
+        return wilson.model_copy(update=wider)
 
-    every = np.ones(len(truth), bool)
+    all_samples = np.ones(len(truth), bool)
     f1 = ratio(2 * tally(truth & called), tally(truth) + tally(called))
-    ranks = np.unique(scores, return_inverse=True)[1]
-    ranks = ranks * MOST_RANKS // max(MOST_RANKS, ranks.max() + 1)
+    _, ranks = np.unique(scores, return_inverse=True)
+    ranks = ranks * MAX_RANKS // max(MAX_RANKS, ranks.max() + 1)
     by_rank = np.zeros((2, draws.shape[1], ranks.max() + 1))
-    np.add.at(by_rank, (truth.astype(int), owners, ranks), 1)
+    np.add.at(by_rank, (truth.astype(int), patient_index, ranks), 1)
     negatives, positives = draws @ by_rank
     wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)
     auc = ratio(wins, positives.sum(1) * negatives.sum(1))
     return BinaryMetrics(
         tpr=proportion(called, truth),
         tnr=proportion(~called, ~truth),
-        accuracy=proportion(called == truth, every),
-        predicted_prevalence=proportion(called, every),
+        accuracy=proportion(called == truth, all_samples),
+        predicted_prevalence=proportion(called, all_samples),
         precision=proportion(truth, called),
         f1=Estimate.of(f1[0], f1[1:]),
         auc=Estimate.of(auc[0], auc[1:]),
@@ -115,7 +129,11 @@ def binary_metrics(truth: Mask, called: Mask, scores: Array, patients: Array) ->
 
 
 def match(found: Points, labelled: Points, radius: float) -> Array:
-    """For each of `found`, given best first, the nearest label still free in reach, or -1."""
+    """Returns the index of the label that each detection matches, or -1 for none.
+
+    `found` must be sorted best first. Each takes the nearest label within `radius` that is still
+    free.
+    """
     from scipy.spatial import KDTree
 
     matches = np.full(len(found), -1)

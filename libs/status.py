@@ -1,4 +1,4 @@
-"""How far a result can be trusted. Only `ok` may ever support a negative finding."""
+"""Decides how far a result can be trusted. Only `ok` may ever support a negative finding."""
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
@@ -8,33 +8,40 @@ from pydantic import BaseModel
 
 
 class Status(StrEnum):
+    """Says whether a result rests on enough tissue, all of which was judged."""
+
     OK = "ok"
-    INCOMPLETE = "incomplete"  # some tissue could not be read or judged
-    INADEQUATE = "inadequate"  # no tissue, or too little of the layer that matters
+    INCOMPLETE = "incomplete"  # Some tissue could not be read or judged.
+    INADEQUATE = "inadequate"  # There is no tissue, or too little of the layer that matters.
 
     @classmethod
     def of_parts(cls, parts: Iterable["Status"]) -> "Status":
-        """A part that shows too little, beside a sound one, may be the one that mattered."""
+        """Returns the status that all parts share, or `incomplete` if they differ.
+
+        A part that shows too little, beside a sound one, may be the one that mattered. With no
+        parts, the status is `inadequate`.
+        """
         kinds = set(parts) or {cls.INADEQUATE}
         return kinds.pop() if len(kinds) == 1 else cls.INCOMPLETE
 
 
 class SlideCoverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
-    """What could be judged of one slide. The search, the count and the classifier all keep one."""
+    """Records what could be judged of one slide, for the search, the count and the classifier."""
 
-    # False if the slide gave no result at all.
+    # This is false if the slide gave no result at all.
     read: bool = True
-    # True if it was read whole, and shows no tissue.
+    # This is true if it was read whole, and shows no tissue.
     blank: bool = False
-    # True if it is so unlike the model's training tissue that even a positive call has no ground.
+    # This is true if it is so unlike the training tissue that even a positive call has no ground.
     unfamiliar: bool = False
-    # Why the slide, or a part of it, was not judged.
+    # These say why the slide, or a part of it, was not judged.
     problems: list[str] = []
-    # True if another try may read what this one could not.
+    # This is true if another try may read what this one could not.
     retry: bool = False
 
     @classmethod
     def failed(cls, problem: str) -> Self:
+        """Returns the coverage of a slide that gave no result, and is worth another try."""
         return cls(read=False, problems=[problem], retry=True)
 
 
@@ -45,12 +52,16 @@ def conclude(
 
     `shortfalls` say how the tissue that was judged is too little, or of the wrong kind.
     """
-    status = Status.of_parts(
-        Status.INADEQUATE if each.blank else Status.INCOMPLETE if each.problems else Status.OK
-        for each in slides
-    )
-    reasons = [problem for each in slides for problem in each.problems]
-    if not any(each.read and not each.blank for each in slides):
+    status = Status.of_parts(map(_status_of, slides))
+    reasons = [problem for slide in slides for problem in slide.problems]
+    if not any(slide.read and not slide.blank for slide in slides):
         return status, reasons or ["it has no H&E slide"]
-    is_short = status == Status.OK and shortfalls
-    return Status.INADEQUATE if is_short else status, [*reasons, *shortfalls]
+    if status == Status.OK and shortfalls:
+        status = Status.INADEQUATE
+    return status, [*reasons, *shortfalls]
+
+
+def _status_of(slide: SlideCoverage) -> Status:
+    if slide.blank:
+        return Status.INADEQUATE
+    return Status.INCOMPLETE if slide.problems else Status.OK

@@ -1,4 +1,4 @@
-"""The release, and the exact code of it. Finished work is reused only by the code that did it."""
+"""Identifies the release and its exact code. Results are reused only by the code that made them."""
 
 import functools
 import hashlib
@@ -9,6 +9,6 @@ VERSION = "0.2.0"
 
 @functools.cache
 def code_digest() -> str:
-    """Changes with any line of the library, as it does between two commits of one release."""
+    """Returns a digest of the library's source, which tells apart two commits of one release."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"\0".join(each.read_bytes() for each in sources)).hexdigest()
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sources)).hexdigest()

@@ -1,4 +1,4 @@
-"""One patient's findings on EoE, side by side. They are compared, and never fused."""
+"""Compares one patient's findings on EoE side by side, and never fuses them."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -13,19 +13,27 @@ Finding = Literal["EoE", "not EoE", "borderline", "no result"]
 
 
 class Comparison(BaseModel, frozen=True):
+    """Holds each method's finding, whether they agree, and remarks on disagreement or failure."""
+
     findings: dict[str, Finding]
-    # None unless two or more have a result.
+    # This is None unless two or more methods have a result.
     agree: bool | None
     remarks: list[str]
 
 
 def of_images(predictions: Sequence[Prediction], positive: str) -> Finding:
-    """The disease is patchy: one image proves it, and only all of them rule it out."""
-    labels = {each.label for each in predictions}
-    return "EoE" if positive in labels else "not EoE" if labels and all(labels) else "no result"
+    """Returns the classifier's finding from a patient's images.
+
+    The disease is patchy: one image proves it, and only all of them together rule it out.
+    """
+    labels = {prediction.label for prediction in predictions}
+    if positive in labels:
+        return "EoE"
+    return "not EoE" if labels and all(labels) else "no result"
 
 
 def of_count(count: Count) -> Finding:
+    """Returns the finding that an eosinophil count supports."""
     findings: dict[Call | None, Finding] = {
         Call.ABOVE: "EoE",
         Call.BORDERLINE: "borderline",
@@ -35,14 +43,20 @@ def of_count(count: Count) -> Finding:
 
 
 def of_score(score: Score, positive: str) -> Finding:
+    """Returns the finding that an mRNA score supports."""
     if score.call is None:
         return "no result"
-    return "borderline" if score.near_cutoff else "EoE" if score.call == positive else "not EoE"
+    if score.near_cutoff:
+        return "borderline"
+    return "EoE" if score.call == positive else "not EoE"
 
 
 def compare(findings: dict[str, Finding], faults: dict[str, list[str]]) -> Comparison:
-    """`faults` has, for each method, why it failed in whole or in part."""
-    results = {name: each for name, each in findings.items() if each != "no result"}
+    """Returns the methods' findings, with whether they agree.
+
+    `faults` says, for each method, why it failed in whole or in part.
+    """
+    results = {name: finding for name, finding in findings.items() if finding != "no result"}
     agree = len(set(results.values())) == 1 if len(results) > 1 else None
     remarks = [
         f"The {name} {'is incomplete' if name in results else 'has no result'}: {reason}"
@@ -50,6 +64,6 @@ def compare(findings: dict[str, Finding], faults: dict[str, list[str]]) -> Compa
         for reason in reasons
     ]
     if agree is False:
-        said = "; ".join(f"the {name} says {each}" for name, each in results.items())
+        said = "; ".join(f"the {name} says {finding}" for name, finding in results.items())
         remarks.insert(0, f"They disagree: {said}")
     return Comparison(findings=findings, agree=agree, remarks=remarks)

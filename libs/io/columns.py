@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from mucosa.libs.errors import InputError
 
-# Other titles for a column, as `column_key` spells them. They count where its own title is absent.
 NUMBERED = r"_?(id|no|nr|num|number|code)"
+# These other titles, as `column_key` spells them, stand for a column whose own title is absent.
 SYNONYMS = {
     "patient": rf"patients?({NUMBERED})?|(subject|participant|pt)({NUMBERED})?",
     "case": rf"cases?({NUMBERED})?",
@@ -23,34 +23,37 @@ SYNONYMS = {
     "peak_count": r"peak_?(eos_|eosinophil_)?counts?(_.*hpf)?",
 }
 # Overlooking one of these would pool slides that belong apart, or read a slide wrongly.
-DECISIVE = "patient", "specimen", "visit", "stain", "split"
-LEAST_LIKENESS = 0.8
+CRITICAL_COLUMNS = "patient", "specimen", "visit", "stain", "split"
+MIN_SIMILARITY = 0.8
 
 
 @functools.lru_cache
 def column_key(title: str) -> str:
-    """Spells `Peak count` and `Peak.count` as peak_count, and `Patient ID` as patient."""
+    """Normalises a title: `Peak count` and `Peak.count` to peak_count, `Patient ID` to patient."""
     key = re.sub(r"[\s_.()\[\]/:#*-]+", "_", title.lower()).strip("_")
     return re.sub(r"^(patient|case|specimen)_?id$", r"\1", key)
 
 
 def name_columns(titles: Sequence[str], wanted: Collection[str], source: str) -> list[str]:
-    """Returns each title's key, or the `wanted` column that it stands for."""
+    """Returns each title's key, or the `wanted` column that it stands for.
+
+    Raises `InputError` if two titles stand for one column, or one nearly spells a critical column.
+    """
     keys = list(map(column_key, titles))
-    for name in (each for each in wanted if each not in keys):
-        meant = [i for i, key in enumerate(keys) if re.fullmatch(SYNONYMS.get(name, name), key)]
-        if meant[1:]:
+    for name in (column for column in wanted if column not in keys):
+        matches = [i for i, key in enumerate(keys) if re.fullmatch(SYNONYMS.get(name, name), key)]
+        if len(matches) > 1:
             raise InputError(
-                f"{source} has the columns '{titles[meant[0]]}' and '{titles[meant[1]]}'; "
+                f"{source} has the columns '{titles[matches[0]]}' and '{titles[matches[1]]}'; "
                 f"call one of them '{name}'"
             )
-        if meant:
-            keys[meant[0]] = name
-        elif name in DECISIVE and (
-            like := difflib.get_close_matches(name, keys, 1, LEAST_LIKENESS)
-        ):
-            raise InputError(
-                f"{source} has the column '{titles[keys.index(like[0])]}'; call it '{name}' if "
-                "it is that, or else something less like it"
-            )
+        if matches:
+            keys[matches[0]] = name
+        elif name in CRITICAL_COLUMNS:
+            similar = difflib.get_close_matches(name, keys, 1, MIN_SIMILARITY)
+            if similar:
+                raise InputError(
+                    f"{source} has the column '{titles[keys.index(similar[0])]}'; "
+                    f"call it '{name}' if it is that, or else something less like it"
+                )
     return keys

@@ -8,7 +8,10 @@ FIELDS = ("patient", "case", "specimen", "site", "visit", "label", "stain", "sca
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """`{field}` takes text, and `*` skips it; neither crosses a `/`."""
+    """Compiles a pattern of file names to a regular expression with a group for each field.
+
+    `{field}` captures text, and `*` skips it. Neither crosses a `/`.
+    """
     parts = re.split(r"\{(\w*)\}", pattern)
     fields = parts[1::2]
     if not fields or not set(fields) <= set(FIELDS) or len(set(fields)) < len(fields):

@@ -9,7 +9,7 @@ H_AND_E = re.compile(
     r"(h|h(a|e|ae)mat[oa]\w*|ematossilina|hemalum)[\W_]*(and|und|et|n|e|y)?[\W_]*"
     r"(es?|eo[sz]in\w*)(?![a-z])"
 )
-OTHERS = re.compile(
+OTHER_STAINS = re.compile(
     r"""(?<![a-z])(
         calret\w* | ache | acetyl\W*cholin\w* | ldh | sdh | nadph | cht | chat | glut\W*1
         | s\W*100 | synapto\w* | chromogranin | pgp | nse | phox2b | sox\W*10 | map\W*2 | bcl\W*2
@@ -26,14 +26,17 @@ OTHERS = re.compile(
 
 
 def is_h_and_e(stain: str) -> bool:
-    return _names(stain) == (True, False)
+    """Returns whether the text names H&E and no other stain."""
+    text = _normalise(stain)
+    return bool(H_AND_E.search(text)) and not OTHER_STAINS.search(text)
 
 
 def is_other_stain(stain: str) -> bool:
-    return _names(stain) == (False, True)
+    """Returns whether the text names another stain and not H&E."""
+    text = _normalise(stain)
+    return bool(OTHER_STAINS.search(text)) and not H_AND_E.search(text)
 
 
-def _names(stain: str) -> tuple[bool, bool]:
-    """Returns whether the text names H&E, and whether it names another stain."""
-    plain = unicodedata.normalize("NFKD", stain.casefold()).encode("ascii", "ignore").decode()
-    return bool(H_AND_E.search(plain)), bool(OTHERS.search(plain))
+def _normalise(stain: str) -> str:
+    """Returns the text in lower-case ASCII, without accents."""
+    return unicodedata.normalize("NFKD", stain.casefold()).encode("ascii", "ignore").decode()

@@ -1,4 +1,4 @@
-"""Tables as people save them, and CSV that is safe to open in a spreadsheet."""
+"""Reads tables as people save them, and writes CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -13,11 +13,12 @@ from mucosa.libs.errors import InputError, is_storage_failure
 from mucosa.libs.io.columns import column_key, name_columns
 from mucosa.libs.io.files import Location, decode_text
 
-WORKBOOKS, UNREAD_WORKBOOKS = {".xlsx", ".xlsm"}, {".xls", ".xlsb", ".ods", ".numbers"}
+WORKBOOKS = {".xlsx", ".xlsm"}
+UNREAD_WORKBOOKS = {".xls", ".xlsb", ".ods", ".numbers"}
 SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS, *UNREAD_WORKBOOKS}
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 FORMULA_START = r"(?='*[=+\-@\t\r])"
-# What R, pandas and people write in place of any value, and in place of a number.
+# R, pandas and people write one of EMPTY in place of any value, and of MISSING for a number.
 EMPTY = {"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL"}
 MISSING = {"na", "#n/a", "-", *map(str.lower, EMPTY)}
 FORMULA_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]+[!?])")
@@ -31,7 +32,8 @@ def read_table(path: Location, key_column: str, wanted: Collection[str] = ()) ->
     Columns are named as by `name_columns`. The `wanted` ones must be free of failed formulas.
     """
     header, rows = read_cells(path, (key_column,))
-    names, table = name_columns(header, wanted, path.name), dict[int, Row]()
+    names = name_columns(header, wanted, path.name)
+    table: dict[int, Row] = {}
     for number, texts in rows.items():
         table[number] = row = Row()
         for name, text in zip(names, texts, strict=True):
@@ -56,13 +58,16 @@ def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int
     if not tables and "" in keys:
         tables = [(grid, 0) for grid in grids if grid and _has_row_names(grid)]
     if not tables:
-        titles = " or ".join(repr(each.replace("_", " ")) for each in keys[:3])
+        titles = " or ".join(repr(key.replace("_", " ")) for key in keys[:3])
         raise InputError(f"{path.name} has no column named {titles}")
     if len(tables) > 1 and path.suffix.lower() in WORKBOOKS:
         raise InputError(f"{path.name} has several sheets with such a table; keep one")
-    grid, first = max(tables, key=lambda table: len(table[0][table[1]]))
-    header, rows = _texts(grid[first]), {}
-    for number, texts in enumerate(map(_texts, grid[first + 1 :]), first + 2):
+    # The right separator is the one that gives the most columns.
+    widths = [len(grid[index]) for grid, index in tables]
+    grid, header_index = tables[widths.index(max(widths))]
+    header = _texts(grid[header_index])
+    rows = {}
+    for number, texts in enumerate(map(_texts, grid[header_index + 1 :]), header_index + 2):
         if any(texts[len(header) :]):
             raise InputError(f"{path.name}, row {number}: there are more cells than columns")
         if any(texts) and list(map(str.lower, texts)) != list(map(str.lower, header)):
@@ -71,7 +76,10 @@ def read_cells(path: Location, keys: Sequence[str]) -> tuple[list[str], dict[int
 
 
 def read_number(text: str, what: str) -> float:
-    """With a decimal point or comma. NaN if it is empty or says that it is missing."""
+    """Parses a number with a decimal point or comma. Returns NaN for an empty or missing one.
+
+    `what` names the value in an error message.
+    """
     if text.lower() in MISSING:
         return math.nan
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
@@ -82,6 +90,7 @@ def read_number(text: str, what: str) -> float:
 
 
 def _texts(cells: list[str]) -> list[str]:
+    """Returns the cells stripped, and without the apostrophe that guards against a formula."""
     texts = map(str.strip, cells)
     return [re.sub(f"^'{FORMULA_START}", "", text) if text[:1] == "'" else text for text in texts]
 
@@ -95,14 +104,14 @@ def _has_row_names(grid: list[list[str]]) -> bool:
 
 
 def _grids(path: Location) -> list[list[list[str]]]:
-    """Returns every way to see the file as cells: each sheet, or each separator."""
+    """Returns every way to see the file as cells: one for each sheet, or for each separator."""
     suffix = path.suffix.lower()
     if suffix in UNREAD_WORKBOOKS:
         raise InputError(f"{path.name} is a kind of workbook that cannot be read; save it as xlsx")
     try:
         content = path.read_bytes()
         if suffix in WORKBOOKS:
-            from mucosa.libs.io.workbook import read_sheets  # openpyxl is slow to import
+            from mucosa.libs.io.workbook import read_sheets  # openpyxl is slow to import.
 
             return read_sheets(content)
         if suffix == ".parquet":
@@ -115,12 +124,14 @@ def _grids(path: Location) -> list[list[list[str]]]:
         ]
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist") from error
-    except Exception as error:  # each format's parser has its own
+    except Exception as error:  # Each format's parser has its own errors.
         cause = "cannot be read" if is_storage_failure(error) else f"is damaged or no {suffix} file"
         raise InputError(f"{path.name} {cause} ({error})") from error
 
 
 def csv_text(table: pd.DataFrame) -> str:
+    """Returns a table as CSV, with an apostrophe before text that a spreadsheet would run."""
+
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA_START, cell) else cell
 
@@ -128,6 +139,7 @@ def csv_text(table: pd.DataFrame) -> str:
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = safe[column].astype(object).map(as_text)
     text = safe.to_csv(index=False, lineterminator="\n")
-    if "\r" in text:  # by itself, the writer leaves that unquoted, where it would start a row
+    # By default, the writer leaves a carriage return unquoted, where it would start a row.
+    if "\r" in text:
         return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     return text

@@ -8,15 +8,15 @@ import warnings
 import openpyxl
 from openpyxl.cell import Cell
 
-# A whole number with leading zeros, and perhaps text before or after it, such as "P-"000.
+# This number format gives leading zeros, and perhaps text before or after, as "P-"000 does.
 PADDED = re.compile(r'(?P<before>(?:"[^"]*"|\\.)*)(?P<digits>0+)(?P<after>(?:"[^"]*"|\\.)*)')
-# Spelt like Excel's own errors, so that it is refused wherever they are.
+# This is spelt like Excel's own errors, so that it is refused wherever they are.
 UNCALCULATED = "#UNCALCULATED!"
 
 
 def read_sheets(content: bytes) -> list[list[list[str]]]:
     """Returns the rows of each sheet. Every cell of a merged range holds the range's text."""
-    # It warns of each style and extension that it does not know.
+    # openpyxl warns of each style and extension that it does not know.
     with warnings.catch_warnings(action="ignore"):
         written = workbook = openpyxl.load_workbook(io.BytesIO(content))
         if any(cell.data_type == "f" for sheet in written for row in sheet.rows for cell in row):
@@ -33,14 +33,20 @@ def read_sheets(content: bytes) -> list[list[list[str]]]:
 
 
 def _text(cell: Cell, source: Cell) -> str:
-    """A script that writes a formula stores no result with it, which must not read as empty."""
+    """Returns a cell's text. `source` is the same cell as it was written, with its formula.
+
+    A script that writes a formula stores no result with it, which must not read as empty.
+    """
     if source.data_type == "f" and cell.data_type == "n" and cell.value is None:
         return UNCALCULATED
     return _shown(cell.value, cell.number_format)
 
 
 def _shown(value: object, number_format: str) -> str:
-    """A format may add to a number, as a name needs. It never rounds away a measure's digits."""
+    """Returns a value as its number format shows it, but never rounded.
+
+    A format may add zeros or text to a number, as an identifier needs.
+    """
     match value:
         case None:
             return ""
@@ -49,7 +55,8 @@ def _shown(value: object, number_format: str) -> str:
         case datetime.datetime():
             return str(value).removesuffix(" 00:00:00")
         case int() | float() if value == int(value):
-            if not (padded := PADDED.fullmatch(number_format)):
+            padded = PADDED.fullmatch(number_format)
+            if not padded:
                 return str(int(value))
             before, after = (re.sub(r'["\\]', "", padded[part]) for part in ("before", "after"))
             return f"{before}{int(value):0{len(padded['digits'])}}{after}"

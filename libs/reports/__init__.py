@@ -1,1 +1,1 @@
-"""Self-contained HTML reports, and the pictures in them."""
+"""Makes self-contained HTML reports, and the pictures in them."""

@@ -31,4 +31,5 @@ _templates.filters["zip"] = zip
 
 
 def render(template: str, **values: object) -> str:
+    """Returns the HTML of the named template, filled in with `values`."""
     return _templates.get_template(f"{template}.html").render({"mucosa": VERSION, **values})

@@ -9,25 +9,28 @@ from mucosa.libs.arrays import Rgb
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.tiles import Damage, TileGrid
 
-# Bounds memory when a coarse picture is made from a file without a pyramid.
+# This bounds memory when a coarse picture is made from a file without a pyramid.
 LARGEST_SOURCE_SIDE_PX = 4096
 
 
 def resample(grid: TileGrid, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
-    """`box` is in pixels that are each `downsample` level-0 pixels wide."""
+    """Returns the pixels of `box` at a scale, and the damaged tiles in it.
+
+    `box` is in pixels that are each `downsample` level-0 pixels wide.
+    """
     ratio = round(downsample / grid.downsample, 9)
     side = max(1, int(LARGEST_SOURCE_SIDE_PX / ratio))
     if max(box.width, box.height) <= side:
-        return _resample_whole(grid, box, ratio)
+        return _resample_part(grid, box, ratio)
     pixels = np.empty((box.height, box.width, 3), np.uint8)
     damage: list[Damage] = []
     for part in box.split(side):
-        pixels[part.within(box)], found = _resample_whole(grid, part, ratio)
+        pixels[part.within(box)], found = _resample_part(grid, part, ratio)
         damage += found
     return pixels, list(dict.fromkeys(damage))
 
 
-def _resample_whole(grid: TileGrid, box: Box, ratio: float) -> tuple[Rgb, list[Damage]]:
+def _resample_part(grid: TileGrid, box: Box, ratio: float) -> tuple[Rgb, list[Damage]]:
     # Whole multiples are averaged; what is left, under 2, is interpolated.
     whole = max(1, math.floor(ratio + 0.05))
     rest = ratio / whole

@@ -12,7 +12,7 @@ TILE_PX = 256
 
 
 def write_slide(path: Path, pixels: Rgb, mpp: float) -> None:
-    """A tiled JPEG pyramid, each level a quarter of the one before."""
+    """Writes a TIFF of three tiled JPEG levels, each a quarter as wide as the one before."""
     with atomic_path(path) as scratch, tifffile.TiffWriter(scratch) as tiff:
         for level in range(3):
             tiff.write(

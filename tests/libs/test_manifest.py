@@ -16,7 +16,7 @@ def entries_of(tmp_path, text, name="m.csv", encoding="utf-8"):
 
 
 def assert_clean(entries, folder):
-    assert [(each.path, each.patient, each.specimen, each.mpp) for each in entries] == [
+    assert [(entry.path, entry.patient, entry.specimen, entry.mpp) for entry in entries] == [
         (folder / "scans/a.svs", "007", ("007", "007"), 0.25),
         (folder / "scans/b.svs", "Nå", ("Nå", "Nå"), None),
     ]
@@ -79,7 +79,7 @@ def test_files_without_a_manifest_stand_alone(tmp_path):
     for name in ("x/a.svs", "y/a.svs"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
-    assert [each.specimen.name for each in read_entries(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
+    assert [entry.specimen.name for entry in read_entries(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
@@ -88,7 +88,8 @@ def test_encodings(tmp_path, encoding):
 
 
 def test_a_workbook_is_read_as_its_sheet_shows(tmp_path, caplog):
-    sheet = (book := openpyxl.Workbook()).active
+    book = openpyxl.Workbook()
+    sheet = book.active
     sheet.append(["path", "patient", "mpp", "stain", "Remarks"])
     sheet.append(["a.svs", 7, 0.2528, "Calretinin", "#N/A"])
     sheet.append(["b.svs", 8.1])
@@ -98,13 +99,14 @@ def test_a_workbook_is_read_as_its_sheet_shows(tmp_path, caplog):
         sheet[cell].number_format = shown
     book.save(tmp_path / "m.xlsm")
     assert [
-        (each.patient, each.mpp, each.stain) for each in read_entries(str(tmp_path / "m.xlsm"))
+        (entry.patient, entry.mpp, entry.stain) for entry in read_entries(str(tmp_path / "m.xlsm"))
     ] == [("P-007", 0.2528, "Calretinin"), ("8.10", 0.2528, "Calretinin")]
     assert "are ignored: remarks" in caplog.text
 
 
 def test_a_formula_that_was_never_calculated_is_no_empty_cell(tmp_path):
-    sheet = (book := openpyxl.Workbook()).active
+    book = openpyxl.Workbook()
+    sheet = book.active
     sheet.append(["path", "mpp"])
     sheet.append(["a.svs", "=10/40"])
     book.save(tmp_path / "m.xlsx")
@@ -153,7 +155,7 @@ def test_a_stain_that_may_be_either_fails_its_slide(tmp_path, stain):
 def test_visits_and_sites_are_never_pooled_and_spellings_are(tmp_path):
     rows = "a.svs,1,distal\nb.svs,1,Distal.\nc.svs,1,margin\nd.svs,2,distal"
     entries = entries_of(tmp_path, "path,visit,site,patient\n" + rows.replace("\n", ",p\n") + ",p")
-    assert [each.specimen.name for each in entries] == [
+    assert [entry.specimen.name for entry in entries] == [
         *["p, visit 1, site distal"] * 2,
         "p, visit 1, site margin",
         "p, visit 2",
@@ -176,7 +178,8 @@ def test_splits_are_by_patient(tmp_path):
 
 def test_text_stays_text_in_a_spreadsheet_and_reads_back(tmp_path):
     names = ["=1+1", "-a", "@b", "'=c", "plain"]
-    (path := tmp_path / "t.csv").write_text(csv_text(pd.DataFrame({"path": names, "n": -1})))
+    path = tmp_path / "t.csv"
+    path.write_text(csv_text(pd.DataFrame({"path": names, "n": -1})))
     assert path.read_text().splitlines()[1:3] == ["'=1+1,-1", "'-a,-1"]
     assert [row["path"] for row in read_table(path, "path").values()] == names
 

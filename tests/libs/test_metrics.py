@@ -21,7 +21,7 @@ def test_the_rows_of_the_eoe_paper():
     truth = np.arange(126) < 63
     called = (np.arange(126) < 47) | (np.arange(126) >= 124)
     found = binary_metrics(truth, called, called * 1.0, np.arange(126))
-    shares = [round(100 * each.share, 1) for each in (found.tpr, found.tnr, found.accuracy)]
+    shares = [round(100 * metric.share, 1) for metric in (found.tpr, found.tnr, found.accuracy)]
     assert shares == [74.6, 96.8, 85.7]
     assert round(found.predicted_prevalence.share, 2) == 0.39
     assert (found.precision.share, found.f1.value) == (47 / 49, round(94 / 112, 4))
@@ -38,7 +38,8 @@ def test_auc_is_scikit_learns(count):
 
 
 def test_many_images_of_few_patients_are_little_evidence():
-    truth, called = np.ones(400, bool), np.arange(400) < 300
+    truth = np.ones(400, bool)
+    called = np.arange(400) < 300
     few = binary_metrics(truth, called, called * 1.0, np.arange(400) // 100)
     many = binary_metrics(truth, called, called * 1.0, np.arange(400))
     assert few.tpr.low <= 0.5 < 0.69 < many.tpr.low

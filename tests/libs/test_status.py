@@ -3,8 +3,10 @@ import pytest
 from mucosa.libs.errors import explain
 from mucosa.libs.status import SlideCoverage, conclude
 
-SOUND, FAILED = SlideCoverage(), SlideCoverage.failed("cut")
-BLANK, BLURRED = SlideCoverage(blank=True, problems=["blank"]), SlideCoverage(problems=["blurred"])
+SOUND = SlideCoverage()
+FAILED = SlideCoverage.failed("cut")
+BLANK = SlideCoverage(blank=True, problems=["blank"])
+BLURRED = SlideCoverage(problems=["blurred"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ from mucosa.libs.workup import compare, of_images, of_score
     [(["a", "EoE"], "EoE"), ([None, "EoE"], "EoE"), (["a", None], "no result"), (["a"], "not EoE")],
 )
 def test_an_unread_image_is_never_a_negative(labels, finding):
-    images = [Prediction(path="", status="ok", label=each, patches=1, reason="") for each in labels]
+    images = [
+        Prediction(path="", status="ok", label=label, patches=1, reason="") for label in labels
+    ]
     assert of_images(images, "EoE") == finding
 
 
@@ -20,9 +22,11 @@ def test_a_score_near_the_cutoff_is_borderline():
 
 
 def test_disagreement_and_failure_are_said():
-    said = compare({"count": "EoE", "score": "not EoE", "net": "no result"}, {"net": ["it broke"]})
-    assert said.agree is False
-    assert said.remarks == [
+    comparison = compare(
+        {"count": "EoE", "score": "not EoE", "net": "no result"}, {"net": ["it broke"]}
+    )
+    assert comparison.agree is False
+    assert comparison.remarks == [
         "They disagree: the count says EoE; the score says not EoE",
         "The net has no result: it broke",
     ]

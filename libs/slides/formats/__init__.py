@@ -1,4 +1,7 @@
-"""Chooses the reader for a file. Each is imported when first needed: start-up time counts."""
+"""Chooses the reader for a slide file.
+
+Each reader is imported when it is first needed, to keep start-up short.
+"""
 
 import re
 from pathlib import Path
@@ -11,7 +14,7 @@ DICOM = ".dcm"
 TIFF = {".tif", ".tiff", ".svs", ".btf", ".tf8"}
 PHOTO = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp"}
 OPENSLIDE = {".ndpi", ".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".czi", DICOM}
-# Listed so that a folder's slides in these formats are reported, not overlooked.
+# These are listed so that a folder's slides in these formats are reported, not overlooked.
 UNREADABLE = {
     *(".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc", ".avs", ".qptiff", ".tmap", ".mds"),
     *(".mdsx", ".ibl", ".nd2", ".lif", ".lsm", ".zvi", ".oir", ".oib", ".ims", ".zarr", ".jp2"),
@@ -19,7 +22,7 @@ UNREADABLE = {
 }
 SUFFIXES = TIFF | PHOTO | OPENSLIDE | UNREADABLE | {".dzi"}
 ARCHIVES = {".zip", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".tar"}
-# What people keep beside slides. These are not opened to see what they are.
+# People keep these files beside slides. They are not opened to see what they are.
 SIDE_FILES = {".geojson", ".json", ".xml", ".ndpa", ".csv", ".txt", ".md", ".xlsx", ".pdf", ".rcc"}
 SIGNATURES = {
     DICOM: re.compile(rb".{128}DICM", re.DOTALL),
@@ -31,7 +34,8 @@ SIGNATURES = {
 
 def suffix_of(path: Location) -> str:
     """Returns a file's suffix, or that of its content where the name does not say what it is."""
-    if (suffix := path.suffix.lower()) in SUFFIXES | SIDE_FILES or not path.is_file():
+    suffix = path.suffix.lower()
+    if suffix in SUFFIXES | SIDE_FILES or not path.is_file():
         return suffix
     with path.open("rb") as file:
         start = file.read(132)
@@ -39,11 +43,11 @@ def suffix_of(path: Location) -> str:
 
 
 def is_slide_folder(folder: Location) -> bool:
-    """Whether the folder holds the pieces of one slide, which are no slides themselves."""
-    return folder.suffix.lower() == ".zarr" or _missing_head(folder) is not None
+    """Returns whether the folder holds the pieces of one slide, which are not slides themselves."""
+    return folder.suffix.lower() == ".zarr" or _index_file_name(folder) is not None
 
 
-def _missing_head(folder: Location) -> str | None:
+def _index_file_name(folder: Location) -> str | None:
     """Returns the name of the file that would open a MIRAX or Deep Zoom slide's data folder."""
     if folder.name.endswith("_files") and any((folder / "0").glob("0_0.*")):
         return folder.name.removesuffix("_files") + ".dzi"
@@ -51,13 +55,14 @@ def _missing_head(folder: Location) -> str | None:
 
 
 def open_pyramid(path: Location) -> Pyramid:
+    """Opens a slide with the reader for its format. Raises `InputError` if it cannot be read."""
     try:
         pyramid = _open_by_suffix(path)
     except InputError:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist") from error
-    except Exception as error:  # parsers raise anything at all on a broken header
+    except Exception as error:  # A parser may raise anything on a broken header.
         if is_storage_failure(error) and not isinstance(path, Path):
             raise InputError(explain(error, path.name)) from error
         raise InputError(f"{path.name} is damaged, truncated or no slide ({error})") from error
@@ -74,13 +79,14 @@ def _open_by_suffix(path: Location) -> Pyramid:
     if isinstance(path, Path) and path.is_dir() and suffix not in UNREADABLE:
         from mucosa.libs.slides.formats.dicom import file_of_slide_in
 
-        if head := _missing_head(path):
-            raise InputError(f"{path.name} is a slide's data folder; {head} must lie beside it")
+        if index := _index_file_name(path):
+            raise InputError(f"{path.name} is a slide's data folder; {index} must lie beside it")
         return _open_by_suffix(file_of_slide_in(path))
     if path.stat().st_size == 0 and isinstance(path, Path) and path.is_file():
         raise InputError(f"{path.name} is an empty file; copy it again")
-    if isinstance(data := companion_folder(path), Path) and not data.is_dir():
-        raise InputError(f"{path.name} lacks its folder {data.name}/, which holds the pixels")
+    folder = companion_folder(path)
+    if isinstance(folder, Path) and not folder.is_dir():
+        raise InputError(f"{path.name} lacks its folder {folder.name}/, which holds the pixels")
     if suffix in TIFF:
         from mucosa.libs.slides.formats.tiff import open_tiff
 
@@ -103,19 +109,21 @@ def _open_by_suffix(path: Location) -> Pyramid:
 
 
 def companion_folder(path: Location) -> Location | None:
-    """Where a slide made of many files keeps the rest of them."""
+    """Returns the folder that holds a Deep Zoom or MIRAX slide's pixels, or None for any other."""
     ending = {".dzi": "_files", ".mrxs": ""}.get(path.suffix.lower())
     return None if ending is None else path.with_name(path.stem + ending)
 
 
 def files_of(path: Location) -> list[Location]:
-    """With the slide's other files, where they are on a local disk."""
-    if isinstance(folder := companion_folder(path) or path, Path) and folder.is_dir():
+    """Returns the slide's path and, on a local disk, the other files that may be part of it."""
+    folder = companion_folder(path) or path
+    if isinstance(folder, Path) and folder.is_dir():
         return [path, *sorted(folder.rglob("*"))]
     if isinstance(path, Path) and suffix_of(path) in {DICOM, ".vms", ".vmu"}:
-        return [path, *sorted(each for each in path.parent.iterdir() if each.is_file())]
+        return [path, *sorted(file for file in path.parent.iterdir() if file.is_file())]
     return [path]
 
 
 def slide_fingerprint(path: Location) -> str:
+    """Returns a key that changes when any of `files_of(path)` does."""
     return digest(*map(fingerprint, files_of(path)))

@@ -1,4 +1,4 @@
-"""Deep Zoom: a descriptor beside a folder of tiles, on a disk or a web server."""
+"""Reads Deep Zoom slides: a descriptor beside a folder of tiles, on a disk or a web server."""
 
 import functools
 
@@ -11,15 +11,17 @@ from mucosa.libs.slides.pyramid import DamageError, Level, Pyramid
 
 
 def open_deepzoom(path: Location) -> Pyramid:
+    """Returns the pyramid that a `.dzi` file describes. The format states no pixel size."""
     image = ElementTree.fromstring(path.read_bytes())
     (size,) = image.findall("{*}Size")
     # Some exporters write a size with a fraction.
     width, height = (int(float(size.attrib[key])) for key in ("Width", "Height"))
-    side, overlap = int(image.attrib["TileSize"]), int(image.attrib["Overlap"])
+    side = int(image.attrib["TileSize"])
+    overlap = int(image.attrib["Overlap"])
     folder = path.with_name(f"{path.stem}_files")
 
-    def decode(number: int, column: int, row: int, _shrink: int) -> Rgb:
-        name = f"{number}/{column}_{row}.{image.attrib['Format']}"
+    def decode(level: int, column: int, row: int, _shrink: int) -> Rgb:
+        name = f"{level}/{column}_{row}.{image.attrib['Format']}"
         try:
             tile = decode_picture((folder / name).read_bytes())
         except FileNotFoundError as error:

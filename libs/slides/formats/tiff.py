@@ -1,4 +1,4 @@
-"""The TIFF family: finds the pyramid in a file, and refuses what would be read wrongly."""
+"""Finds the pyramid in a file of the TIFF family, and refuses what would be read wrongly."""
 
 import struct
 import weakref
@@ -13,9 +13,9 @@ from mucosa.libs.io.files import Location
 from mucosa.libs.slides.formats.tiff_scale import downsamples, stated_mpp
 from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
 from mucosa.libs.slides.pyramid import Pyramid
-from mucosa.libs.slides.ranges import Ranges
+from mucosa.libs.slides.ranges import RangeReader
 
-SIDE_PICTURES = ("label", "macro", "thumbnail", "overview")
+ASSOCIATED_IMAGES = ("label", "macro", "thumbnail", "overview")
 COLOUR = {PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE}
 
 # What tifffile logs about a broken file is raised here as an error that names the file.
@@ -23,7 +23,8 @@ tifffile.logger().disabled = True
 
 
 def open_tiff(path: Location) -> Pyramid:
-    ranges = None if isinstance(path, Path) else Ranges(path)
+    """Returns a TIFF's pyramid. Leica, Ventana and Hamamatsu files are passed to OpenSlide."""
+    ranges = None if isinstance(path, Path) else RangeReader(path)
     file = ranges.open_for_headers() if ranges else path.open("rb")
     # OME metadata can name any other file, which would then be read in this one's place.
     slide = tiffslide.TiffSlide(file, tifffile_options={"_multifile": False})  # type: ignore[arg-type]
@@ -31,7 +32,8 @@ def open_tiff(path: Location) -> Pyramid:
     weakref.finalize(slide, file.close)
     tiff.filehandle.set_lock(True)
     first = tiff.pages.first
-    if isinstance(description := first.tags.valueof("ImageDescription"), bytes):
+    description = first.tags.valueof("ImageDescription")
+    if isinstance(description, bytes):
         # One stray byte would otherwise hide the scanner's name and the pixel size.
         first.description = description.decode(errors="replace")
     if tiff.is_scn or tiff.is_bif or tiff.is_ndpi:
@@ -39,19 +41,21 @@ def open_tiff(path: Location) -> Pyramid:
 
         return open_vendor_format(path)
 
-    if first.software.startswith("MedScan"):  # Trestle's tiles overlap
+    if first.software.startswith("MedScan"):  # Trestle's tiles overlap.
         raise InputError(f"{path.name} is a Trestle slide; export it as a tiled TIFF")
-    _require_whole(tiff, path.name)
+    _require_untruncated(tiff, path.name)
     image = _only_image(tiff, path.name)
     _require_colour(image, path.name)
-    readers = [TiffTiles(slide, each, ranges, omits_glass=tiff.is_philips) for each in image.levels]
+    readers = [
+        TiffTiles(slide, level, ranges, omits_glass=tiff.is_philips) for level in image.levels
+    ]
     if image.dtype == "uint16":
         white = readers[0].measure_white()
-        for each in readers:
-            each.white = white
+        for reader in readers:
+            reader.white = white
     levels = [
-        each.level(downsample)
-        for each, downsample in zip(readers, downsamples(tiff, image), strict=True)
+        reader.level(downsample)
+        for reader, downsample in zip(readers, downsamples(tiff, image), strict=True)
     ]
     kind = {"svs": "Aperio", "philips": "Philips TIFF", "ome": "OME-TIFF"}.get(image.kind, "TIFF")
     return Pyramid(
@@ -62,7 +66,7 @@ def open_tiff(path: Location) -> Pyramid:
     )
 
 
-def _require_whole(tiff: TiffFile, name: str) -> None:
+def _require_untruncated(tiff: TiffFile, name: str) -> None:
     size = tiff.filehandle.size
     # The last directory that could be read must be the last that was written.
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
@@ -78,11 +82,14 @@ def _require_whole(tiff: TiffFile, name: str) -> None:
 
 
 def _only_image(tiff: TiffFile, name: str) -> TiffPageSeries:
-    """Reading only the first of several scenes would skip tissue in silence."""
+    """Returns the file's one image of the slide.
+
+    A file with several scenes is refused, since reading only one would skip tissue in silence.
+    """
     images = [
         series
         for series in tiff.series
-        if not series.name.lower().startswith(SIDE_PICTURES) and not series.keyframe.is_reduced
+        if not series.name.lower().startswith(ASSOCIATED_IMAGES) and not series.keyframe.is_reduced
     ] or tiff.series[:1]
     largest = max(images, key=lambda series: series.size)
     # Some writers add an unnamed preview, which unlike the slide is not tiled.

@@ -12,7 +12,7 @@ from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.slides import codecs
 from mucosa.libs.slides.colour import to_rgb, white_level
 from mucosa.libs.slides.pyramid import DamageError, Level
-from mucosa.libs.slides.ranges import Ranges
+from mucosa.libs.slides.ranges import RangeReader
 
 APERIO_JPEG2000 = {COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB}
 WITH_END_MARKER = {COMPRESSION.JPEG, COMPRESSION.JPEG2000, *APERIO_JPEG2000}
@@ -20,10 +20,21 @@ SAMPLED_TILES = 32
 
 
 class TiffTiles:
+    """Reads the tiles of one level, from a local file or through `ranges` from a remote one.
+
+    With `omits_glass`, a tile that the file lacks is empty glass. Otherwise it is damage.
+    """
+
     def __init__(
-        self, slide: TiffSlide, series: TiffPageSeries, ranges: Ranges | None, *, omits_glass: bool
+        self,
+        slide: TiffSlide,
+        series: TiffPageSeries,
+        ranges: RangeReader | None,
+        *,
+        omits_glass: bool,
     ) -> None:
-        self._slide, self._ranges = slide, ranges
+        self._slide = slide
+        self._ranges = ranges
         self._omits_glass = omits_glass
         self._page = page = series.keyframe
         # tifffile trims a Philips level's size; its tiles are laid out by the stored one.
@@ -34,8 +45,9 @@ class TiffTiles:
         self._across = -(-self._width // self._tile_width)
         per_plane = self._across * -(-self._height // self._tile_height)
         separate = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        # Each plane is a page, and the index of the plane's first tile in that page.
         self._planes = [
-            (each, plane * per_plane) for each in series if each for plane in range(separate)
+            (frame, plane * per_plane) for frame in series if frame for plane in range(separate)
         ]
         self._is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
         is_rgb = page.photometric == PHOTOMETRIC.RGB and page.shaped[-1] == 3
@@ -50,9 +62,10 @@ class TiffTiles:
         self._palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
 
     def level(self, downsample: float) -> Level:
+        """Returns the pyramid level that decodes these tiles."""
         tile = self._tile_width, self._tile_height
         can_shrink = self._is_jpeg or self._is_jpeg2000
-        shrinks = [each for each in (2, 4, 8) if can_shrink and np.gcd(*tile) % each == 0]
+        shrinks = [shrink for shrink in (2, 4, 8) if can_shrink and np.gcd(*tile) % shrink == 0]
         fetch = self._fetch if self._ranges else None
         return Level(
             self._width, self._height, downsample, *tile, self._decode, (1, *shrinks), fetch
@@ -91,7 +104,7 @@ class TiffTiles:
                 raise DamageError("the tile is missing")
             try:
                 samples = self._samples(self._stored(page, index), index, shrink)
-            except (RuntimeError, ValueError) as error:  # imagecodecs and tifffile
+            except (RuntimeError, ValueError) as error:  # imagecodecs and tifffile raise these.
                 raise DamageError(str(error)) from error
             planes.append(samples[..., :1] if len(self._planes) > 1 else samples)
         samples = planes[0] if len(planes) == 1 else np.dstack(planes)
@@ -101,12 +114,14 @@ class TiffTiles:
         return to_rgb(samples[..., : 4 if has_alpha else 3], self.white)
 
     def _stored(self, page: TiffPage | TiffFrame, index: int) -> bytes:
+        """Returns a tile's compressed bytes."""
         if self._ranges:
             return self._ranges.read(page.dataoffsets[index], page.databytecounts[index])
         descriptor = self._slide.ts_tifffile.filehandle.fileno()
         return os.pread(descriptor, page.databytecounts[index], page.dataoffsets[index])
 
     def _samples(self, data: bytes, index: int, shrink: int) -> Array:
+        """Decodes a tile's bytes to samples, in the file's own bit depth."""
         page = self._page
         if page.compression in WITH_END_MARKER:
             codecs.require_end_marker(data)

@@ -14,7 +14,8 @@ texts = st.text("ab ,;\t|\"'=+-@\n\rµ0", min_size=1).map(str.strip).filter(bool
 
 def read_back(content):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "table.csv")).write_bytes(content)
+        path = Path(folder, "table.csv")
+        path.write_bytes(content)
         return list(read_table(path, "path").values())
 
 

@@ -15,7 +15,8 @@ PICTURE = tissue(240, 256, grain=12)
 
 def encoded(**options):
     options = {"no_jp2": True, "irreversible": True, **options}
-    Image.fromarray(PICTURE).save(file := io.BytesIO(), "JPEG2000", **options)
+    file = io.BytesIO()
+    Image.fromarray(PICTURE).save(file, "JPEG2000", **options)
     return file.getvalue()
 
 

@@ -8,7 +8,8 @@ from mucosa.libs.slides import open_slide
 from mucosa.libs.slides.discovery import slides_in
 from tests.helpers import difference, tissue
 
-PICTURE, TILE_PX = tissue(768, 1280, grain=8), 256
+PICTURE = tissue(768, 1280, grain=8)
+TILE_PX = 256
 
 
 def dataset(**values):
@@ -19,8 +20,9 @@ def dataset(**values):
 
 @pytest.fixture
 def folder(tmp_path):
-    """A series as exported media hold it, without suffixes. Each level is padded to whole tiles."""
-    (folder := tmp_path / "DICOM").mkdir()
+    """Writes a series without suffixes, as on exported media, with levels padded to whole tiles."""
+    folder = tmp_path / "DICOM"
+    folder.mkdir()
     series = uid.generate_uid()
     for n in range(3):
         level = cv2.resize(PICTURE, None, fx=0.5**n, fy=0.5**n, interpolation=cv2.INTER_AREA)

@@ -1,4 +1,4 @@
-"""The quirks that slide users report, each on a generated file."""
+"""Tests the quirks that slide users report, each on a generated file."""
 
 import functools
 import http.server
@@ -30,7 +30,7 @@ TILE = {"tile": (256, 256)}
 APERIO = "Aperio Image Library v12\n768x512 (256x256) JPEG/RGB Q=90|AppMag = 20|MPP = 0.499"
 
 
-def whole(path, mpp=None):
+def read_whole(path, mpp=None):
     slide = open_slide(path)
     return slide.read(slide.bounds(mpp), mpp)
 
@@ -41,7 +41,7 @@ def tiles_of(picture):
 
 
 def write_encoded(path, tiles, retag=None, **options):
-    """Tiles as they are, under tags that may lie about them."""
+    """Writes encoded tiles as they are, under tags that may lie about them."""
     options = {
         "compression": "jpeg",
         "photometric": "rgb",
@@ -56,11 +56,16 @@ def write_encoded(path, tiles, retag=None, **options):
 
 
 def without_segments(jpeg, markers):
-    """The JPEG less these kinds of segment, and the segments."""
-    kept, taken, at = b"\xff\xd8", b"", 2
+    """Returns the JPEG without these kinds of segment, and the segments that were taken out."""
+    kept = b"\xff\xd8"
+    taken = b""
+    at = 2
     while jpeg[at + 1] != 0xDA:
         segment = jpeg[at : at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])]
-        kept, taken = (kept, taken + segment) if segment[1] in markers else (kept + segment, taken)
+        if segment[1] in markers:
+            taken += segment
+        else:
+            kept += segment
         at += len(segment)
     return kept + jpeg[at:], taken
 
@@ -84,12 +89,12 @@ def without_segments(jpeg, markers):
 )
 def test_lossless_layouts_read_exactly(tmp_path, stored, options):
     path = write_tiff(tmp_path / "a.tif", stored, **{"photometric": "rgb", **options})
-    np.testing.assert_array_equal(whole(path), PICTURE)
+    np.testing.assert_array_equal(read_whole(path), PICTURE)
 
 
 def test_jpeg_strips_read_at_any_scale(tmp_path):
     path = write_tiff(tmp_path / "a.tif", PICTURE, compression="jpeg", rowsperstrip=48)
-    assert difference(whole(path, 2.0), cv2.resize(PICTURE, (192, 128), interpolation=3)) < 3
+    assert difference(read_whole(path, 2.0), cv2.resize(PICTURE, (192, 128), interpolation=3)) < 3
 
 
 @pytest.mark.parametrize("tag", [2, 6], ids=["tagged RGB", "tagged YCbCr"])
@@ -111,11 +116,11 @@ def test_jpeg_colour_survives_a_wrong_tag(tmp_path, tag, stored, subsampling, un
     ]
     tiles = [without_segments(tile, {0xE0} if unmarked else {})[0] for tile in tiles]
     path = write_encoded(tmp_path / "a.tif", tiles, {"PhotometricInterpretation": tag})
-    assert difference(whole(path), PICTURE) < 3
+    assert difference(read_whole(path), PICTURE) < 3
 
 
 def test_unmarked_rgb_jpeg_with_shared_tables(tmp_path):
-    """As Aperio writes it: only the TIFF tag says that the three channels are not YCbCr."""
+    """In Aperio's files, only the TIFF tag says that the three channels are not YCbCr."""
     encode = functools.partial(
         imagecodecs.jpeg8_encode, colorspace="ycbcr", outcolorspace="ycbcr", subsampling="444"
     )
@@ -125,7 +130,7 @@ def test_unmarked_rgb_jpeg_with_shared_tables(tmp_path):
     ]
     tables = b"\xff\xd8" + parts[0][1] + b"\xff\xd9"
     path = write_encoded(tmp_path / "a.svs", [tile for tile, _ in parts], jpegtables=tables)
-    assert difference(whole(path), PICTURE) < 3
+    assert difference(read_whole(path), PICTURE) < 3
 
 
 def test_bio_formats_jpeg2000_is_rgb_under_aperios_code(tmp_path):
@@ -133,8 +138,9 @@ def test_bio_formats_jpeg2000_is_rgb_under_aperios_code(tmp_path):
         imagecodecs.jpeg2k_encode(tile, codecformat="j2k", mct=False) for tile in tiles_of(PICTURE)
     ]
     options = {"shape": PICTURE.shape, "dtype": "uint8", "photometric": "rgb", **TILE}
-    tifffile.imwrite(path := tmp_path / "a.ome.tif", iter(tiles), compression=33003, **options)
-    np.testing.assert_array_equal(whole(path), PICTURE)
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, iter(tiles), compression=33003, **options)
+    np.testing.assert_array_equal(read_whole(path), PICTURE)
 
 
 def test_aperio_ycbcr_jpeg2000_is_converted(tmp_path):
@@ -144,11 +150,11 @@ def test_aperio_ycbcr_jpeg2000_is_converted(tmp_path):
     ]
     path = write_encoded(tmp_path / "a.svs", tiles, {"Compression": 33003}, description=APERIO)
     reference = np.asarray(openslide.OpenSlide(path).read_region((0, 0), 0, (768, 512)))
-    assert difference(whole(path), reference[..., :3]) < 1
-    assert difference(whole(path), PICTURE) < 2
+    assert difference(read_whole(path), reference[..., :3]) < 1
+    assert difference(read_whole(path), PICTURE) < 2
     spoil_tile(path, 0, 0, "cut short")
     with pytest.raises(InputError, match="no end marker"):
-        whole(path)
+        read_whole(path)
 
 
 @pytest.mark.parametrize(
@@ -221,13 +227,13 @@ def test_philips_omitted_tiles_are_glass_and_padded_levels_keep_their_scale(tmp_
     assert (slide.mpp, [level.downsample for level in slide.pyramid.levels]) == (0.25, [1, 2, 4])
     for n in range(3):
         expected = cv2.resize(picture, None, fx=0.5**n, fy=0.5**n, interpolation=cv2.INTER_AREA)
-        assert difference(whole(tmp_path / "a.tiff", 0.25 * 2**n), expected) < 3
+        assert difference(read_whole(tmp_path / "a.tiff", 0.25 * 2**n), expected) < 3
 
 
 def test_an_omitted_tile_in_any_other_tiff_is_damage(tmp_path):
     tiles = [b"", *(imagecodecs.jpeg8_encode(tile) for tile in tiles_of(PICTURE)[1:])]
     with pytest.raises(InputError, match="the tile is missing"):
-        whole(write_encoded(tmp_path / "a.tif", tiles))
+        read_whole(write_encoded(tmp_path / "a.tif", tiles))
 
 
 @pytest.mark.parametrize(
@@ -256,7 +262,7 @@ def test_transparent_is_glass(tmp_path, name):
     rgba = np.dstack([PICTURE, np.full(PICTURE.shape[:2], 255, np.uint8)])
     rgba[:100] = 0
     Image.fromarray(rgba).save(tmp_path / name)
-    pixels = whole(tmp_path / name)
+    pixels = read_whole(tmp_path / name)
     assert (pixels[:100] == 255).all()
     np.testing.assert_array_equal(pixels[100:], PICTURE[100:])
 
@@ -264,7 +270,7 @@ def test_transparent_is_glass(tmp_path, name):
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 def test_palette(tmp_path, name):
     Image.fromarray(PICTURE).quantize().save(tmp_path / name)
-    assert difference(whole(tmp_path / name), PICTURE) < 1.5
+    assert difference(read_whole(tmp_path / name), PICTURE) < 1.5
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
@@ -272,7 +278,7 @@ def test_sixteen_bit_files_that_fill_only_some_bits(tmp_path, bits):
     samples = np.rint(PICTURE * ((2**bits - 1) / 255)).astype(np.uint16)
     cv2.imwrite(tmp_path / "a.png", samples[..., ::-1])
     for path in (tmp_path / "a.png", write_tiff(tmp_path / "a.tif", samples, **TILE)):
-        np.testing.assert_array_equal(whole(path), PICTURE)
+        np.testing.assert_array_equal(read_whole(path), PICTURE)
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}])
@@ -280,19 +286,21 @@ def test_exif_rotation(tmp_path, options):
     exif = Image.Exif()
     exif[274] = 6
     Image.fromarray(np.rot90(PICTURE)).save(tmp_path / "a.jpg", exif=exif, quality=95, **options)
-    assert difference(whole(tmp_path / "a.jpg"), PICTURE) < 3
+    assert difference(read_whole(tmp_path / "a.jpg"), PICTURE) < 3
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
 def test_a_truncated_photograph_is_damage(tmp_path, name):
-    Image.fromarray(PICTURE).save(path := tmp_path / name)
+    path = tmp_path / name
+    Image.fromarray(PICTURE).save(path)
     path.write_bytes(path.read_bytes()[:-4000])
     with pytest.raises(InputError, match="damaged"):
-        whole(path)
+        read_whole(path)
 
 
 def test_a_huge_photograph_is_refused_unread(tmp_path):
-    Image.new("RGB", (4, 4)).save(path := tmp_path / "a.bmp")
+    path = tmp_path / "a.bmp"
+    Image.new("RGB", (4, 4)).save(path)
     content = bytearray(path.read_bytes())
     content[18:26] = struct.pack("<ii", 40_000, 40_000)
     path.write_bytes(content)
@@ -307,11 +315,12 @@ def test_icc_profile_is_applied(tmp_path, name):
         PICTURE, imagecodecs.cms_profile("srgb"), profile, colorspace="rgb", outcolorspace="rgb"
     )
     Image.fromarray(stored).save(tmp_path / name, icc_profile=profile)
-    assert difference(whole(tmp_path / name), PICTURE) < 1 < difference(stored, PICTURE)
+    assert difference(read_whole(tmp_path / name), PICTURE) < 1 < difference(stored, PICTURE)
 
 
 def test_one_bad_tile_does_not_poison_openslide(tmp_path):
-    write_slide(path := tmp_path / "a.tif", tissue(1024, 1024), 0.5)
+    path = tmp_path / "a.tif"
+    write_slide(path, tissue(1024, 1024), 0.5)
     spoil_tile(path, 0, 0)
     level = open_vendor_format(path).levels[0]
     with pytest.raises(DamageError):
@@ -326,18 +335,19 @@ def deepzoom(tmp_path):
     zoom = DeepZoomGenerator(openslide.ImageSlide(Image.fromarray(PICTURE)), 254, 1)
     (tmp_path / "HE.dzi").write_text(zoom.get_dzi("png"))
     for level, (columns, rows) in enumerate(zoom.level_tiles):
-        (folder := tmp_path / "HE_files" / str(level)).mkdir(parents=True)
+        folder = tmp_path / "HE_files" / str(level)
+        folder.mkdir(parents=True)
         for place in np.ndindex(columns, rows):
             zoom.get_tile(level, place).save(folder / "{}_{}.png".format(*place))
     return tmp_path / "HE.dzi"
 
 
 def test_deepzoom_from_a_disk_and_over_http(deepzoom):
-    np.testing.assert_array_equal(whole(deepzoom), PICTURE)
+    np.testing.assert_array_equal(read_whole(deepzoom), PICTURE)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=deepzoom.parent)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        pixels = whole(f"http://127.0.0.1:{server.server_port}/HE.dzi")
+        pixels = read_whole(f"http://127.0.0.1:{server.server_port}/HE.dzi")
         server.shutdown()
     np.testing.assert_array_equal(pixels, PICTURE)
 
@@ -346,7 +356,7 @@ def test_a_deepzoom_size_may_have_a_fraction(deepzoom):
     height = len(PICTURE)
     deepzoom.write_text(deepzoom.read_text().replace(f'Height="{height}"', f'Height="{height}.4"'))
     assert f"{height}.4" in deepzoom.read_text()
-    np.testing.assert_array_equal(whole(deepzoom), PICTURE)
+    np.testing.assert_array_equal(read_whole(deepzoom), PICTURE)
 
 
 def test_a_missing_deepzoom_tile_is_damage_and_changes_the_fingerprint(deepzoom):
@@ -354,7 +364,7 @@ def test_a_missing_deepzoom_tile_is_damage_and_changes_the_fingerprint(deepzoom)
     (deepzoom.parent / "HE_files/10/1_1.png").unlink()
     assert slide_fingerprint(deepzoom) != before
     with pytest.raises(InputError, match=r"1_1\.png is missing"):
-        whole(deepzoom)
+        read_whole(deepzoom)
 
 
 def test_a_folder_lists_each_slide_once_and_overlooks_none(deepzoom):
@@ -389,4 +399,6 @@ def test_whatever_looks_like_a_slide_is_read_or_refused_with_its_cause(tmp_path,
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             open_slide(folder / name)
-    assert max(difference(whole(folder / name), PICTURE) for name in ("c.jfif", "scan 1.5")) < 4
+    assert (
+        max(difference(read_whole(folder / name), PICTURE) for name in ("c.jfif", "scan 1.5")) < 4
+    )

@@ -17,7 +17,8 @@ def pyramid(tmp_path):
 
 
 def assert_same_as_openslide(path):
-    slide, reference = open_slide(path), openslide.OpenSlide(path)
+    slide = open_slide(path)
+    reference = openslide.OpenSlide(path)
     last = Box(slide.width - 301, slide.height - 277, 301, 277)
     for box in (Box(0, 0, 1000, 700), Box(231, 407, 513, 290), last):
         expected = np.asarray(reference.read_region(box[:2], 0, box[2:]))[..., :3]
@@ -78,7 +79,8 @@ def test_beyond_the_edge_is_white(pyramid):
 
 
 def test_each_tile_is_decoded_once(pyramid, monkeypatch):
-    calls, decode = [], codecs.decode_jpeg
+    calls = []
+    decode = codecs.decode_jpeg
     monkeypatch.setattr(codecs, "decode_jpeg", lambda *a, **k: calls.append(1) or decode(*a, **k))
     slide = Slide(SlideFile(pyramid), threads=2)
     slide.read(slide.bounds())

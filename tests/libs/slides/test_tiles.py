@@ -22,7 +22,9 @@ def test_any_box_of_any_tiling_is_the_picture_on_white(box, width, height, threa
     grid = TileGrid(object(), Level(90, 70, 1, width, height, decode), 1, threads)
     expected = np.pad(PIXELS, ((200, 200), (200, 200), (0, 0)), constant_values=255)
     lost = Box(0, 0, min(width, 90), min(height, 70))
-    expected[lost.within(whole := Box(-200, -200, 490, 470))] = 255
+    whole = Box(-200, -200, 490, 470)
+    expected[lost.within(whole)] = 255
     pixels, damage = grid.assemble(box)
     np.testing.assert_array_equal(pixels, expected[box.within(whole)])
-    assert [each.box for each in damage] == [lost] * (is_damaged and lost.overlap(box).area > 0)
+    is_reported = is_damaged and lost.overlap(box).area > 0
+    assert [tile.box for tile in damage] == ([lost] if is_reported else [])

@@ -1,0 +1,33 @@
+"""Lets a pydantic model hold an array, which is compressed only when it is written as JSON."""
+
+import base64
+import io
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from pydantic import PlainSerializer, PlainValidator
+
+from mucosa.libs.arrays import Array
+
+CODEC = "zstd"
+
+
+def _pack(values: Array) -> str:
+    raw = io.BytesIO()
+    np.save(raw, values, allow_pickle=False)
+    packed = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(packed, CODEC) as stream:
+        stream.write(raw.getbuffer())
+    return base64.b64encode(packed.getvalue()).decode()
+
+
+def _unpack(value: Array | str) -> Array:
+    if not isinstance(value, str):
+        return value
+    stream = pa.CompressedInputStream(pa.BufferReader(base64.b64decode(value)), CODEC)
+    values: Array = np.load(io.BytesIO(stream.read()))
+    return values
+
+
+PackedArray = Annotated[Array, PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")]
