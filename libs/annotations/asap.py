@@ -1,4 +1,4 @@
-"""ASAP's XML. A shape's class is its group."""
+"""Reads and writes ASAP's XML, in which a shape's class is its group."""
 
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -15,7 +15,10 @@ OTHER_ROOTS = {"Annotations": "ImageScope XML", "annotations": "NDP.view's NDPA"
 
 
 def parse_asap(text: str) -> list[Shape]:
-    """Raises `ValueError`, with the cause in words, if the text is not ASAP's."""
+    """Returns the shapes in the text of an ASAP file.
+
+    It raises `ValueError`, with the cause in words, if the text is not ASAP's XML.
+    """
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
@@ -25,43 +28,51 @@ def parse_asap(text: str) -> list[Shape]:
         raise ValueError(f"it is {other}; import it into QuPath, and export GeoJSON")
     shapes = []
     for annotation in root.iter("Annotation"):
-        kind, group = annotation.get("Type"), annotation.get("PartOfGroup", "None")
-        if kind == "Measurement" or not (points := _points(annotation)):
+        kind = annotation.get("Type")
+        if kind == "Measurement":
+            continue
+        points = _points(annotation)
+        if not points:
             continue
         if kind in {"Dot", "PointSet"} or len(points) == 1:
             geometry: BaseGeometry = shapely.MultiPoint(points)
+        elif len(points) == 2:
+            geometry = shapely.LineString(points)
         else:
-            geometry = shapely.Polygon(points) if points[2:] else shapely.LineString(points)
+            geometry = shapely.Polygon(points)
+        group = annotation.get("PartOfGroup", "None")
         shapes.append(Shape("" if group == "None" else group, repaired(geometry)))
     return shapes
 
 
 def _points(annotation: Element) -> list[list[float]]:
     try:
-        corners = sorted(annotation.iter("Coordinate"), key=lambda each: int(each.attrib["Order"]))
-        # ASAP writes numbers in the computer's language.
-        return [[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in corners]
+        corners = sorted(annotation.iter("Coordinate"), key=lambda node: int(node.attrib["Order"]))
+        # ASAP writes numbers in the computer's locale, so they may have a decimal comma.
+        return [[float(node.attrib[axis].replace(",", ".")) for axis in "XY"] for node in corners]
     except (KeyError, ValueError) as error:
         raise ValueError(f"a corner of '{annotation.get('Name')}' has no numbers") from error
 
 
 def asap_text(shapes: Iterable[Shape]) -> str:
+    """Returns points and polygons as ASAP XML, with one group for each label."""
     root = Element("ASAP_Annotations")
-    annotations, groups = SubElement(root, "Annotations"), SubElement(root, "AnnotationGroups")
+    annotations = SubElement(root, "Annotations")
+    groups = SubElement(root, "AnnotationGroups")
     labels = set()
-    for each in shapes:
-        labels.add(each.label)
-        for part in shapely.get_parts(each.geometry):
+    for shape in shapes:
+        labels.add(shape.label)
+        for part in shapely.get_parts(shape.geometry):
             annotation = SubElement(
                 annotations,
                 "Annotation",
-                Name=each.name or f"Annotation {len(annotations)}",
+                Name=shape.name or f"Annotation {len(annotations)}",
                 Type="Dot" if isinstance(part, shapely.Point) else "Polygon",
-                PartOfGroup=each.label,
+                PartOfGroup=shape.label,
                 Color=COLOUR,
             )
             coordinates = SubElement(annotation, "Coordinates")
-            for order, (x, y) in enumerate(_one_path(part)):
+            for order, (x, y) in enumerate(_single_path(part)):
                 SubElement(coordinates, "Coordinate", Order=str(order), X=str(x), Y=str(y))
     for label in sorted(labels):
         group = SubElement(groups, "Group", Name=label, PartOfGroup="None", Color=COLOUR)
@@ -70,8 +81,11 @@ def asap_text(shapes: Iterable[Shape]) -> str:
     return tostring(root, encoding="unicode", xml_declaration=True)
 
 
-def _one_path(part: shapely.Point | shapely.Polygon) -> list[tuple[float, ...]]:
-    """ASAP has no holes, so each is reached by a cut from the outline's first corner."""
+def _single_path(part: shapely.Point | shapely.Polygon) -> list[tuple[float, ...]]:
+    """Returns the coordinates of a point or a polygon as one path.
+
+    ASAP has no holes, so each hole is reached by a cut from the outline's first corner.
+    """
     if isinstance(part, shapely.Point):
         return list(part.coords)
     polygon = orient(part)

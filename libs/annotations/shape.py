@@ -1,4 +1,4 @@
-"""One annotation."""
+"""Defines `Shape`, one annotation, and repairs geometry that was drawn by hand."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,13 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 # A line whose ends are nearer than this share of its length was meant as an outline.
-WIDEST_GAP = 0.1
+MAX_GAP_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Shape:
+    """Holds one annotation's class label and geometry, with an optional name and score."""
+
     label: str
     geometry: BaseGeometry  # level-0 pixels
     name: str = ""
@@ -21,8 +23,8 @@ def repaired(geometry: BaseGeometry) -> BaseGeometry:
     """Closes a line that nearly meets itself, and untangles an outline that crosses itself."""
     if isinstance(geometry, shapely.LineString) and len(geometry.coords) > 3:
         start, end = shapely.get_point(geometry, [0, -1])
-        if start.distance(end) <= WIDEST_GAP * geometry.length:
+        if start.distance(end) <= MAX_GAP_SHARE * geometry.length:
             geometry = shapely.Polygon(geometry.coords)
-    # By how the line winds, so that neither a cut nor a loop drawn by hand makes a hole.
+    # This method goes by how the line winds, so no cut or hand-drawn loop makes a hole.
     valid = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
     return geometry.centroid if valid.is_empty else valid

@@ -1,4 +1,4 @@
-"""Open any slide or photograph, read regions at any scale, and find the tissue."""
+"""Opens any slide or photograph, reads regions at any scale, and finds the tissue."""
 
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.slide import Slide, SlideFile, open_slide

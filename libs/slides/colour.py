@@ -1,4 +1,4 @@
-"""From whatever a file stores to 8-bit sRGB on a white background."""
+"""Converts the pixels that a file stores to 8-bit sRGB on a white background."""
 
 import io
 from collections.abc import Callable
@@ -9,14 +9,17 @@ from PIL import Image, ImageCms
 
 from mucosa.libs.arrays import Array, Rgb
 
-# The optical density of each pixel value, against the glass of a usual scan.
+# This is the pixel value of bare glass in a usual scan.
 GLASS = 245
+# This table gives the optical density of each pixel value, relative to that glass.
 DENSITY = np.log(GLASS / np.arange(256).clip(4)).astype(np.float32)
+# A white balance multiplies red, green and blue by these factors.
 Gains = tuple[float, float, float]
 NO_GAINS: Gains = 1.0, 1.0, 1.0
+# This share of a picture's pixels, the brightest, is taken to show the lamp's colour.
 BRIGHTEST_SHARE = 0.005
-# Stain and flare take out green. Only a lamp leaves less red or blue than this share of it.
-LEAST_OF_GREEN = 0.98
+# Stain and flare reduce green, so only a tinted lamp leaves red or blue below this share of green.
+MIN_RATIO_TO_GREEN = 0.98
 DIMMEST_GLASS = 205
 
 
@@ -26,14 +29,17 @@ def white_balance(picture: Rgb) -> Gains:
     brightness = pixels.sum(1, dtype=int)
     white = np.median(pixels[brightness >= np.quantile(brightness, 1 - BRIGHTEST_SHARE)], axis=0)
     is_dim = white.max() < DIMMEST_GLASS
-    # With less than a third of the light in any colour, this is no picture of a lit slide.
-    if white.min() < GLASS / 3 or not (is_dim or white.min() < LEAST_OF_GREEN * white[1]):
+    is_tinted = white.min() < MIN_RATIO_TO_GREEN * white[1]
+    # If any channel has less than a third of the usual light, the picture is not of a lit slide.
+    if white.min() < GLASS / 3 or not (is_dim or is_tinted):
         return NO_GAINS
-    red, green, blue = ((GLASS if is_dim else white.max()) / white).round(3).tolist()
+    target = GLASS if is_dim else white.max()
+    red, green, blue = (target / white).round(3).tolist()
     return red, green, blue
 
 
 def balanced(pixels: Rgb, gains: Gains) -> Rgb:
+    """Returns the pixels with each channel multiplied by its white-balance gain."""
     if gains == NO_GAINS or not pixels.size:
         return pixels
     table = np.rint(np.arange(256)[:, None, None] * gains).clip(0, 255).astype(np.uint8)
@@ -41,12 +47,18 @@ def balanced(pixels: Rgb, gains: Gains) -> Rgb:
 
 
 def white_level(brightest: int) -> int:
-    """Cameras of 10 to 14 bits fill only part of a 16-bit file's range, and seldom say so."""
+    """Returns the value of white at the smallest bit depth, 8 or more, that holds `brightest`.
+
+    Cameras of 10 to 14 bits fill only part of a 16-bit file's range, and seldom say so.
+    """
     return (1 << max(8, brightest.bit_length())) - 1
 
 
 def to_rgb(samples: Array, white: int = 255) -> Rgb:
-    """`samples` are RGB or RGBA from 0 to `white`. What is transparent becomes glass."""
+    """Converts RGB or RGBA samples that range from 0 to `white` to 8-bit RGB.
+
+    Transparent pixels become white, like glass.
+    """
     if white != 255 or samples.dtype != np.uint8:
         samples = np.clip(samples * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
     if samples.shape[2] == 3:
@@ -58,7 +70,10 @@ def to_rgb(samples: Array, white: int = 255) -> Rgb:
 
 
 def srgb_converter(icc_profile: bytes | None) -> Callable[[Rgb], Rgb] | None:
-    """None where the profile changes nothing, so that such files pay nothing."""
+    """Returns a function that converts pixels from an ICC profile to sRGB.
+
+    It returns None if there is no profile or it changes nothing, so such files cost no extra time.
+    """
     if not icc_profile:
         return None
     source = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))

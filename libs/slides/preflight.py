@@ -1,4 +1,4 @@
-"""What there is to know about a file before a long run."""
+"""Checks a slide file for problems before a long run."""
 
 import contextlib
 
@@ -20,6 +20,8 @@ CHECKED_SIDE_PX = 4096
 
 
 class Preflight(BaseModel):
+    """Holds a slide's format, size, tissue area and problems, and a JPEG preview of its tissue."""
+
     format: str = ""
     width: int | None = None
     height: int | None = None
@@ -32,6 +34,10 @@ class Preflight(BaseModel):
 
 
 def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
+    """Opens a slide, finds its tissue, and reports what would hinder a run.
+
+    With `every_tile`, it also decodes all the tissue at full resolution to find damaged tiles.
+    """
     slide = Slide(file)
     report = Preflight(
         format=slide.pyramid.format,
@@ -53,9 +59,10 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
         return report
 
     damage = list(tissue.damage)
-    for box in slide.bounds().split(CHECKED_SIDE_PX) if every_tile else ():
-        if tissue.sections.under(box, slide.mpp).any():
-            damage += slide.read_with_damage(box)[1]
+    if every_tile:
+        for box in slide.bounds().split(CHECKED_SIDE_PX):
+            if tissue.sections.under(box, slide.mpp).any():
+                damage += slide.read_with_damage(box)[1]
     if damage:
         report.problems.append(describe_damage(slide.name, damage))
     elif not tissue.area_mm2:

@@ -1,4 +1,4 @@
-"""A coarse map of part of a slide, looked up in microns."""
+"""Defines `Raster`, a coarse map of part of a slide, and morphology on masks."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,6 +13,11 @@ from mucosa.libs.slides.geometry import Box
 
 @dataclass(frozen=True)
 class Raster:
+    """Holds a coarse map of part of a slide, which can be looked up in microns.
+
+    Its pixels are `mpp` microns wide, and `x` and `y` place its top-left corner in such pixels.
+    """
+
     values: Array
     mpp: float
     x: int = 0
@@ -20,30 +25,35 @@ class Raster:
 
     @classmethod
     def from_png(cls, png: bytes, mpp: float) -> "Raster":
+        """Decodes a greyscale PNG as a map that starts at (0, 0)."""
         return cls(
             np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)), mpp
         )
 
     def png(self) -> bytes:
+        """Encodes the values as an 8-bit PNG, without their position or scale."""
         return cv2.imencode(".png", self.values.astype(np.uint8))[1].tobytes()
 
     @property
     def box(self) -> Box:
+        """Returns the map's position and size, in its own pixels."""
         return Box(self.x, self.y, self.values.shape[1], self.values.shape[0])
 
     @property
     def pixel_mm2(self) -> float:
+        """Returns the area of one pixel, in mm²."""
         return (self.mpp / 1000) ** 2
 
     def mm2(self, mask: Mask) -> float:
+        """Returns the area, in mm², of a mask that has this map's pixel size."""
         return int(np.count_nonzero(mask)) * self.pixel_mm2
 
     def like(self, values: Array) -> "Raster":
-        """Other values on the same grid."""
+        """Returns a map of other values on the same grid."""
         return Raster(values, self.mpp, self.x, self.y)
 
     def crop(self, box: Box) -> "Raster":
-        """Zero where `box` reaches beyond this map."""
+        """Returns a copy of the part in `box`, with zeros where the box reaches beyond this map."""
         values = np.zeros((box.height, box.width, *self.values.shape[2:]), self.values.dtype)
         shared = box.overlap(self.box)
         if shared.area:
@@ -56,22 +66,25 @@ class Raster:
         self.values[shared.within(self.box)] += other.values[shared.within(other.box)]
 
     def occupied(self) -> Box:
-        """The smallest box that holds every value but zero."""
+        """Returns the bounding box of the non-zero values."""
         x, y, width, height = cv2.boundingRect((self.values != 0).view(np.uint8))
         return Box(self.x + x, self.y + y, width, height)
 
     def under(self, box: Box, mpp: float) -> Array:
-        """The values that a box in pixels of `mpp` microns touches."""
+        """Returns the values that `box` touches, where `box` is in pixels of `mpp` microns."""
         return self.crop(box.scaled(mpp / self.mpp)).values
 
     def centres(self) -> Array:
-        """The centre of every pixel, in microns: (height, width, 2)."""
+        """Returns the (x, y) centre of every pixel in microns, with shape (height, width, 2)."""
         columns, rows = np.meshgrid(np.arange(self.box.width), np.arange(self.box.height))
         return (np.stack([columns + self.x, rows + self.y], axis=-1) + 0.5) * self.mpp
 
     def outlines(self, smallest_mm2: float) -> list[shapely.Polygon]:
-        """Traces a mask, in microns. Pieces and holes under `smallest_mm2` are left out."""
-        contours, tree = cv2.findContours(
+        """Returns the outlines of a mask as polygons, in microns.
+
+        Pieces and holes under `smallest_mm2` are left out.
+        """
+        contours, hierarchy = cv2.findContours(
             self.values.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
         )
         rings = {
@@ -79,16 +92,22 @@ class Raster:
             for index, contour in enumerate(contours)
             if cv2.contourArea(contour) * self.pixel_mm2 > smallest_mm2
         }
+        # OpenCV lists each contour's parent last, and gives -1 for an outer contour.
+        parents = {index: hierarchy[0, index, -1] for index in rings}
         holes = defaultdict(list)
         for index, ring in rings.items():
-            holes[tree[0, index, 3]].append(ring)
-        pieces = (shapely.Polygon(rings[n], holes[n]) for n in rings if tree[0, n, 3] < 0)
-        # A contour runs through the middle of the outermost pixels.
-        grown = (each.simplify(0.75 * self.mpp).buffer(self.mpp / 2, 1) for each in pieces)
+            holes[parents[index]].append(ring)
+        pieces = (
+            shapely.Polygon(ring, holes[index])
+            for index, ring in rings.items()
+            if parents[index] < 0
+        )
+        # A contour runs through the middle of the outermost pixels, so it grows by half a pixel.
+        grown = (piece.simplify(0.75 * self.mpp).buffer(self.mpp / 2, 1) for piece in pieces)
         return list(shapely.get_parts(list(grown)))
 
     def at(self, points_um: Points) -> Array:
-        """Points beyond the map take the value at its edge."""
+        """Returns the value at each point, or at the nearest edge for a point beyond the map."""
         pixels = np.floor(points_um / self.mpp).astype(int) - (self.x, self.y)
         pixels = np.clip(pixels, 0, (self.box.width - 1, self.box.height - 1))
         values: Array = self.values[pixels[..., 1], pixels[..., 0]]
@@ -96,38 +115,41 @@ class Raster:
 
 
 def disc(radius_px: float) -> Array:
+    """Returns a disc-shaped structuring element."""
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius_px) + 1,) * 2)
 
 
 def dilate(mask: Mask, radius_px: float) -> Mask:
+    """Returns the mask grown by the radius in every direction."""
     grown = mask.astype(np.uint8)
-    # In steps, since a kernel costs its area.
+    # The mask grows in small steps, since a kernel's cost rises with its area.
     for step in np.diff(np.rint(np.linspace(0, radius_px, 2 + int(radius_px) // 6))):
         cv2.dilate(grown, disc(step), grown)
     return grown.view(bool)
 
 
 def closed(mask: Mask, radius_px: float) -> Mask:
-    """With its gaps filled, up to twice the radius."""
+    """Returns the morphological closing, which fills gaps up to twice the radius wide."""
     return ~dilate(~dilate(mask, radius_px), radius_px)
 
 
 def opened(mask: Mask, radius_px: float) -> Mask:
-    """Without its parts that are thinner than twice the radius."""
+    """Returns the morphological opening, which removes parts thinner than twice the radius."""
     return ~closed(~mask, radius_px)
 
 
 def without_specks(mask: Mask, smallest_px: float) -> Mask:
+    """Returns the mask without its connected components of fewer than `smallest_px` pixels."""
     if not mask.any():
         return mask
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    large: Mask = stats[:, cv2.CC_STAT_AREA] >= smallest_px
+    is_large: Mask = stats[:, cv2.CC_STAT_AREA] >= smallest_px
     kept = mask.copy()
-    kept[mask] = large[labels[mask].astype(int)]
+    kept[mask] = is_large[labels[mask].astype(int)]
     return kept
 
 
 def patches_at(mask: Mask, place: Mask) -> Mask:
-    """Keeps the connected patches of a mask that reach the place."""
-    patches: Array = cv2.connectedComponents(mask.view(np.uint8))[1]
-    return np.isin(patches, np.unique(patches[mask & place]))
+    """Returns the connected components of `mask` that overlap `place`."""
+    labels: Array = cv2.connectedComponents(mask.view(np.uint8))[1]
+    return np.isin(labels, np.unique(labels[mask & place]))

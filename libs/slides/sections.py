@@ -11,14 +11,16 @@ from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import Tissue
 
 SMALLEST_SECTION_MM2 = 0.25
-LARGEST_PICTURE_PX = 256
-ROUGH_PX, FINE_PX = 64, 192
-MOST_AREA_RATIO = 1.3
-LEAST_LIKENESS = 0.7
+MAX_PICTURE_PX = 256
+# The rotation is searched for on small pictures, and then refined on larger ones.
+COARSE_PX = 64
+FINE_PX = 192
+MAX_AREA_RATIO = 1.3
+MIN_CORRELATION = 0.7
 
 
 class Section(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
-    """One piece of tissue, alone on a black ground."""
+    """Holds a small picture of one piece of tissue: its darkness, alone on a black background."""
 
     number: int
     area_mm2: float
@@ -28,17 +30,20 @@ class Section(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="b
 
 
 def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
-    grid, sections = tissue.sections, []
+    """Returns a `Section` for each numbered piece, except those too small or too pale to align."""
+    grid = tissue.sections
+    sections = []
     for number in sorted(numbers):
         mask = grid.like(grid.values == number)
         area_mm2 = grid.mm2(mask.values)
         if area_mm2 < SMALLEST_SECTION_MM2:
             continue
         box = mask.occupied()
-        scale = min(1.0, LARGEST_PICTURE_PX / max(box.width, box.height))
-        picture = tissue.darkness.crop(box).values * mask.crop(box).values
+        scale = min(1.0, MAX_PICTURE_PX / max(box.width, box.height))
+        picture = np.where(mask.crop(box).values, tissue.darkness.crop(box).values, 0)
         picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        if not picture.any():  # it is as pale as glass, so it has no centre to align
+        # A piece that is as pale as glass has no centre of mass to align.
+        if not picture.any():
             continue
         sections.append(
             Section(
@@ -53,15 +58,21 @@ def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
 
 
 def align(moving: Section, fixed: Section) -> Array | None:
-    """The 3×3 turn and shift, in microns, that lays `moving` on `fixed`; None if they differ."""
+    """Returns the rigid transform that maps `moving` onto `fixed`, as a 3×3 matrix in microns.
+
+    It returns None if the two differ too much to be sections of the same tissue.
+    """
     areas = moving.area_mm2, fixed.area_mm2
-    if max(areas) > MOST_AREA_RATIO * min(areas):
+    if max(areas) > MAX_AREA_RATIO * min(areas):
         return None
-    source, target = (Raster.from_png(each.png, each.mpp) for each in (moving, fixed))
-    span_um = 1.3 * max(max(each.values.shape) * each.mpp for each in (source, target))
+    source, target = (Raster.from_png(section.png, section.mpp) for section in (moving, fixed))
+    span_um = 1.3 * max(max(picture.values.shape) * picture.mpp for picture in (source, target))
 
     def view(picture: Raster, side: int, degrees: float = 0) -> tuple[Array, Array]:
-        """The picture about its centre of mass, and the map to that from the picture's microns."""
+        """Returns the picture rotated about its centre of mass and centred in a square.
+
+        It also returns the matrix from the picture's microns to the square's pixels.
+        """
         zoom = picture.mpp * side / span_um
         moments = cv2.moments(picture.values)
         centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
@@ -69,36 +80,44 @@ def align(moving: Section, fixed: Section) -> Array | None:
         warp[:, 2] += side / 2 - centre
         smooth = cv2.GaussianBlur(picture.values.astype(np.float32), (0, 0), 0.8 / zoom)
         to_pixels = np.array([[1 / picture.mpp, 0, -0.5], [0, 1 / picture.mpp, -0.5], [0, 0, 1]])
-        return cv2.warpAffine(smooth, warp, (side, side)), _square(warp) @ to_pixels
+        return cv2.warpAffine(smooth, warp, (side, side)), _homogeneous(warp) @ to_pixels
 
-    rough, _ = view(target, ROUGH_PX)
-    degrees = max(
-        range(0, 360, 10), key=lambda each: float((view(source, ROUGH_PX, each)[0] * rough).sum())
-    )
-    (turned, from_source), (goal, from_target) = (
-        view(source, FINE_PX, degrees),
-        view(target, FINE_PX),
-    )
+    coarse_target, _ = view(target, COARSE_PX)
+
+    def agreement(degrees: int) -> float:
+        coarse_source, _ = view(source, COARSE_PX, degrees)
+        return float((coarse_source * coarse_target).sum())
+
+    best_degrees = max(range(0, 360, 10), key=agreement)
+    fine_source, from_source = view(source, FINE_PX, best_degrees)
+    fine_target, from_target = view(target, FINE_PX)
     try:
-        stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-4)
-        _, back = cv2.findTransformECC(
-            goal, turned, np.eye(2, 3, dtype=np.float32), cv2.MOTION_EUCLIDEAN, stop
+        criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-4)
+        _, target_to_source = cv2.findTransformECC(
+            fine_target, fine_source, np.eye(2, 3, dtype=np.float32), cv2.MOTION_EUCLIDEAN, criteria
         )
-    except cv2.error:  # did not converge
+    except cv2.error:  # The refinement did not converge.
         return None
-    laid = cv2.warpAffine(turned, back, goal.shape, flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR)
+    flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+    aligned = cv2.warpAffine(fine_source, target_to_source, fine_target.shape, flags=flags)
     # Any two blobs agree on their outline. Serial sections agree on their detail too.
-    details = [each - cv2.GaussianBlur(each, (0, 0), FINE_PX / 32) for each in (laid, goal)]
-    if cv2.matchTemplate(details[0], details[1], cv2.TM_CCOEFF_NORMED).item() < LEAST_LIKENESS:
+    source_detail, target_detail = (
+        picture - cv2.GaussianBlur(picture, (0, 0), FINE_PX / 32)
+        for picture in (aligned, fine_target)
+    )
+    correlation = cv2.matchTemplate(source_detail, target_detail, cv2.TM_CCOEFF_NORMED).item()
+    if correlation < MIN_CORRELATION:
         return None
-    between = np.linalg.inv(_square(back) @ from_target) @ from_source
-    transform: Array = _shift(*fixed.corner_um) @ between @ np.linalg.inv(_shift(*moving.corner_um))
+    between = np.linalg.inv(_homogeneous(target_to_source) @ from_target) @ from_source
+    transform: Array = (
+        _translation(*fixed.corner_um) @ between @ np.linalg.inv(_translation(*moving.corner_um))
+    )
     return transform
 
 
-def _square(affine: Array) -> Array:
+def _homogeneous(affine: Array) -> Array:
     return np.vstack([affine, (0, 0, 1)])
 
 
-def _shift(x: float, y: float) -> Array:
+def _translation(x: float, y: float) -> Array:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])

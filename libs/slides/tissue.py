@@ -1,4 +1,7 @@
-"""Finds H&E-stained tissue in an overview. Where in doubt it keeps: glass only costs time."""
+"""Finds H&E-stained tissue in a low-resolution overview of a slide.
+
+Doubtful areas are kept as tissue, since searching glass only costs time.
+"""
 
 import functools
 from dataclasses import dataclass, replace
@@ -19,23 +22,28 @@ from mucosa.libs.slides.tiles import Damage
 
 OVERVIEW_MPP = 8.0
 MASK_MPP = 16.0
-LARGEST_SLIDE_MM2 = 10_000
+MAX_SLIDE_MM2 = 10_000
 PREVIEW_PX = 900
-# The lamp is judged on at least so many pixels, where the slide has them.
+# The white balance is estimated from at least this many pixels, if the slide has them.
 LAMP_PX = 250_000
-# Serves to find the tissue of a picture without a pixel size. No figure of a result rests on it.
+# This pixel size is assumed to find the tissue of a picture that has none. No reported measurement
+# depends on it.
 NOMINAL_MPP = 0.5
 HIDDEN = (
     "{:.2f} mm² of tissue hidden by pen, blood, a fold, a bubble or a dark edge, from x={}, y={}; "
     "look there, or scan a clean section"
 )
 
-GLASS, INK, THREAD, STAIN = range(4)
-# Optical densities. The first two are of green beyond that of red and blue.
-FAINTEST_STAIN, FAINTEST_THREAD, PALEST_INK = 0.02, 0.006, 0.4
+# Each pixel of the overview gets one of these classes. Where pixels are merged, the highest wins.
+GLASS, INK, FIBRE, STAIN = range(4)
+# These two are optical densities of green in excess of those of red and blue.
+FAINTEST_STAIN = 0.02
+FAINTEST_FIBRE = 0.006
+PALEST_INK = 0.4  # an optical density of green
 BLACKEST_INK = 12  # a pixel value
 # Flare leaves glass at least this share of its brightness, and under this much detail in green.
-DARKEST_HALO, FAINTEST_DETAIL = 0.92, 4
+DARKEST_HALO = 0.92
+FAINTEST_DETAIL = 4
 # Paler tissue casts less flare. A halo is at most this share as dark as the darker tissue is.
 HALO_SHARE = 0.25
 WIDEST_STROKE_UM = 800
@@ -46,28 +54,31 @@ LARGEST_HOLE_UM2 = 100_000
 
 @dataclass(frozen=True)
 class Tissue:
-    # 0 on glass; each separate piece of tissue has its own number.
+    """Holds coarse maps of a slide's tissue and of the artefacts that lie over it."""
+
+    # Glass is 0, and each separate piece of tissue has its own number.
     sections: Raster
-    # How dark the tissue is, from 0 (glass) to 255, on the same grid.
+    # The tissue's darkness runs from 0 (glass) to 255, on the same grid.
     darkness: Raster
     preview: Rgb
-    # Tiles that could not be read at any level. They may hide tissue.
+    # These tiles could not be read at any level, and may hide tissue.
     damage: list[Damage]
     slide_size: tuple[int, int]
-    # Where something lies over the tissue, on the same grid.
+    # This marks where an artefact lies over the tissue, on the same grid.
     hidden: Mask
-    # Where it is red with blood or pen.
+    # This marks where the tissue is red with blood or pen.
     red: Mask
-    # The slide with its white balance, as the maps were made from it.
+    # This opens the slide with the white balance that the maps were made with.
     file: SlideFile
 
     @property
     def area_mm2(self) -> float:
+        """Returns the total area of all pieces of tissue."""
         return self.sections.mm2(self.sections.values)
 
 
 def with_some_scale(slide: Slide) -> Slide:
-    """Returns the slide itself if its pixel size is known, and else as if it were at 20×."""
+    """Returns the slide itself if its pixel size is known, or else reopens it as a 20× scan."""
     try:
         slide.mpp  # noqa: B018 (raises where it is not known)
     except InputError:
@@ -76,8 +87,9 @@ def with_some_scale(slide: Slide) -> Slide:
 
 
 def appearance_of(tissue: Tissue) -> Appearance:
-    """Measures the more deeply stained part of the tissue, since fat shows little."""
-    darkness, slide = tissue.darkness.values, tissue.file.open()
+    """Measures the appearance of the more deeply stained tissue, since fat shows little."""
+    darkness = tissue.darkness.values
+    slide = tissue.file.open()
     if not darkness.any():
         return {}
     stained = (darkness >= np.quantile(darkness[darkness > 0], 0.75) / 2) & ~tissue.hidden
@@ -85,9 +97,13 @@ def appearance_of(tissue: Tissue) -> Appearance:
 
 
 def find_tissue(slide: Slide) -> Tissue:
-    if slide.width * slide.height * slide.mpp**2 > LARGEST_SLIDE_MM2 * 1e6:
+    """Finds a slide's pieces of tissue, its artefacts and its white balance.
+
+    It raises `InputError` if the slide is implausibly large, or is dark as in fluorescence.
+    """
+    if slide.width * slide.height * slide.mpp**2 > MAX_SLIDE_MM2 * 1e6:
         raise InputError(
-            f"{slide.name} would cover over {LARGEST_SLIDE_MM2:,} mm² at {slide.mpp:g} µm/px; "
+            f"{slide.name} would cover over {MAX_SLIDE_MM2:,} mm² at {slide.mpp:g} µm/px; "
             "check its pixel size"
         )
     bounds = slide.bounds(MASK_MPP)
@@ -95,13 +111,17 @@ def find_tissue(slide: Slide) -> Tissue:
     gains = _lamp_gains(slide, overview)
     overview = balanced(overview, gains)
     damage += _unwritten_end(overview, slide)
-    preview, glass, kinds = _look_over(overview, slide.name)
-    kinds = cv2.dilate(kinds, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
+    preview, glass, classes = _classify_overview(overview, slide.name)
+    # A pixel of the mask takes the highest class of the 2×2 overview pixels that it covers.
+    classes = cv2.dilate(classes, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2]
     green = cv2.extractChannel(overview, 1)
-    sections = _number(_solid(kinds, _bare(green, glass[1], kinds == STAIN)))
+    _, glass_green, _ = glass
+    bare = _bare_glass(green, glass_green, classes == STAIN)
+    sections = _label_pieces(_tissue_mask(classes, bare))
     mask = sections > 0
-    green = cv2.resize(green, bounds[2:], interpolation=cv2.INTER_AREA)
-    darkness = cv2.subtract(np.full_like(green, glass[1]), green) * (mask & (kinds != GLASS))
+    green = cv2.resize(green, (bounds.width, bounds.height), interpolation=cv2.INTER_AREA)
+    darkness = cv2.subtract(np.full_like(green, glass_green), green)
+    darkness[~mask | (classes == GLASS)] = 0
     grid = Raster(sections, MASK_MPP)
     artefacts = find_artefacts(overview, grid.like(mask))
     return Tissue(
@@ -118,7 +138,10 @@ def find_tissue(slide: Slide) -> Tissue:
 
 
 def _lamp_gains(slide: Slide, overview: Rgb) -> Gains:
-    """A small field may show the lamp only between its cells, so it is seen in more detail."""
+    """Returns the slide's white balance.
+
+    A small field may show the lamp only between its cells, so it is read in more detail.
+    """
     if overview.size < 3 * LAMP_PX:
         downsample = max(1.0, (slide.width * slide.height / LAMP_PX) ** 0.5)
         overview, _ = slide.read_downsampled(slide.bounds().scaled(1 / downsample), downsample)
@@ -126,12 +149,15 @@ def _lamp_gains(slide: Slide, overview: Rgb) -> Gains:
 
 
 def _unpadded(picture: Array) -> Array:
-    """An overview's last rows and columns may be white padding."""
+    """Crops an overview's last rows and columns, which may be white padding."""
     return picture[: max(1, len(picture) - 3), : max(1, picture.shape[1] - 3)]
 
 
 def _unwritten_end(overview: Rgb, slide: Slide) -> list[Damage]:
-    """An uncompressed file that is still being copied ends in zeros, which read as black."""
+    """Returns the slide's last rows as damage if they are black and its first row is not.
+
+    An uncompressed file that is still being copied ends in zeros, which read as black.
+    """
     picture = _unpadded(overview)
     is_black = picture.reshape(len(picture), -1).max(1) == 0
     if is_black[0] or not is_black[-1]:
@@ -141,48 +167,60 @@ def _unwritten_end(overview: Rgb, slide: Slide) -> list[Damage]:
 
 
 def find_stain(overview: Rgb, name: str) -> tuple[Mask, Rgb]:
-    """The stained pixels of a picture whose scale is not known, and its preview."""
-    preview, _, kinds = _look_over(overview, name)
-    return kinds == STAIN, preview
+    """Returns the mask of stained pixels and a preview, for a picture of unknown scale."""
+    preview, _, classes = _classify_overview(overview, name)
+    return classes == STAIN, preview
 
 
-def _look_over(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
-    """A preview, the colour of the glass, and the kind of each pixel."""
+def _classify_overview(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
+    """Returns a preview, the colour of the glass, and the class of each pixel."""
     shrink = min(1.0, PREVIEW_PX / max(overview.shape))
     size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
     preview = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
-    darkest, brightest = _extremes(preview)
+    darkest, brightest = _channel_extremes(preview)
     if _is_dark_field(_unpadded(darkest), _unpadded(brightest)):
         raise InputError(f"{name} is dark, as in fluorescence; brightfield H&E is needed")
-    glass, black_is_glass = _glass_colour(preview, darkest, brightest), _has_black_ground(brightest)
+    glass = _glass_colour(preview, darkest, brightest)
+    black_is_glass = _has_black_background(brightest)
     bands = np.array_split(overview, 1 + overview.size // 1_500_000)
-    return preview, glass, np.vstack([_classify(band, glass, black_is_glass) for band in bands])
+    classes = np.vstack([_classify_pixels(band, glass, black_is_glass) for band in bands])
+    return preview, glass, classes
 
 
 def describe_patch(name: str, mask: Raster, slide_mpp: float, fault: str) -> str:
-    """Says how much of a slide has a fault, and where that begins. `fault` holds three fields."""
+    """Returns a message that says how much of a slide has a fault, and where that begins.
+
+    `fault` is a template with three fields: the area in mm², and x and y in level-0 pixels.
+    """
     y, x = (np.argwhere(mask.values)[0] * mask.mpp / slide_mpp).astype(int)
     return f"{name} has {fault.format(mask.mm2(mask.values), x, y)}"
 
 
 def blank_message(name: str) -> str:
+    """Returns the message for a slide on which no tissue was found."""
     return f"{name} is blank: no H&E-stained tissue was found; check the scan"
 
 
-def _extremes(picture: Rgb) -> tuple[Array, Array]:
-    """Each pixel's darkest and brightest colour. NumPy is slow to reduce so short an axis."""
+def _channel_extremes(picture: Rgb) -> tuple[Array, Array]:
+    """Returns each pixel's darkest and brightest channel.
+
+    The channels are split first, since NumPy is slow to reduce so short an axis.
+    """
     channels = cv2.split(picture)
     return functools.reduce(np.minimum, channels), functools.reduce(np.maximum, channels)
 
 
 def _is_dark_field(darkest: Array, brightest: Array) -> bool:
-    """H&E on a black background still lets some of every colour through; fluorophores do not."""
+    """Returns whether a picture looks like fluorescence.
+
+    H&E on a black background still lets some of every colour through, but fluorophores do not.
+    """
     lit = brightest > 30
     return bool(np.mean(darkest < 40) > 0.5 and np.sum(darkest > 70) <= 0.3 * lit.sum())
 
 
 def _glass_colour(picture: Rgb, darkest: Array, brightest: Array) -> Array:
-    """The colour of what is bright and even, so that a tinted background is not taken for stain."""
+    """Returns the colour of bright, even areas, so that tinted glass is not taken for stain."""
     even = cv2.morphologyEx(darkest, cv2.MORPH_GRADIENT, disc(2)) <= 3
     # Pure white is padding, not glass.
     glass = even & (darkest > 170) & (darkest < 255) & (brightest - darkest < 30)
@@ -193,14 +231,20 @@ def _glass_colour(picture: Rgb, darkest: Array, brightest: Array) -> Array:
     return colour
 
 
-def _has_black_ground(brightest: Array) -> bool:
-    """Some scanners fill what they skip with black. That reaches the edge; a zeroed tile seldom."""
+def _has_black_background(brightest: Array) -> bool:
+    """Returns whether the scanner filled the areas that it skipped with black.
+
+    Such a fill reaches the picture's edge, which a zeroed tile seldom does.
+    """
     black = brightest < BLACKEST_INK
     return bool(np.concatenate([black[0], black[-1], black[:, 0], black[:, -1]]).mean() > 0.1)
 
 
-def _classify(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
-    """Haematoxylin and eosin both absorb green most. Shadows, dust and most pens do not."""
+def _classify_pixels(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
+    """Classifies each pixel as `GLASS`, `INK`, `FIBRE` or `STAIN`.
+
+    Haematoxylin and eosin both absorb green most. Shadows, dust and most pens do not.
+    """
     values = np.arange(256).clip(4)
     red, green, blue = (
         cv2.LUT(channel, np.log(white / values).astype(np.float32))
@@ -210,47 +254,49 @@ def _classify(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
     blue_pen = red > 1.25 * green + 0.05
     red_pen = (green > 0.7) & (blue > 0.8 * green) & (red < 0.3 * green)
     pink[blue_pen | red_pen] = 0
-    kinds = np.full(green.shape, GLASS, np.uint8)
-    kinds[green > PALEST_INK] = INK
+    classes = np.full(green.shape, GLASS, np.uint8)
+    classes[green > PALEST_INK] = INK
     if black_is_glass:
-        kinds[green > np.log(glass[1] / BLACKEST_INK)] = GLASS
-    kinds[(pink > FAINTEST_THREAD) & (green > 3 * FAINTEST_THREAD) & (green < PALEST_INK)] = THREAD
-    kinds[pink > FAINTEST_STAIN] = STAIN
-    return kinds
+        classes[green > np.log(glass[1] / BLACKEST_INK)] = GLASS
+    classes[(pink > FAINTEST_FIBRE) & (green > 3 * FAINTEST_FIBRE) & (green < PALEST_INK)] = FIBRE
+    classes[pink > FAINTEST_STAIN] = STAIN
+    return classes
 
 
-def _solid(kinds: Array, bare: Mask) -> Mask:
+def _tissue_mask(classes: Array, bare: Mask) -> Mask:
+    """Joins stained pixels and fibres into solid pieces, without small holes, halos or specks."""
     pixel_um2 = MASK_MPP**2
-    stained = without_specks(kinds == STAIN, 3)
+    stained = without_specks(classes == STAIN, 3)
     if not stained.any():
         return stained
-    # Fat and loose stroma are faint threads around white. Joined up, they are tissue too.
-    threads = without_specks(kinds >= THREAD, 6)
-    joined = closed(stained | threads, FAT_CELL_RADIUS_UM / MASK_MPP)
+    # Fat and loose stroma are faint fibres around white spaces. Joined up, they are tissue too.
+    fibres = without_specks(classes >= FIBRE, 6)
+    joined = closed(stained | fibres, FAT_CELL_RADIUS_UM / MASK_MPP)
     # Ink with tissue on both sides lies on tissue.
-    joined |= (kinds == INK) & closed(stained, WIDEST_STROKE_UM / 2 / MASK_MPP)
+    joined |= (classes == INK) & closed(stained, WIDEST_STROKE_UM / 2 / MASK_MPP)
     _, pieces = cv2.connectedComponents(joined.view(np.uint8))
     # The blurred rim of a pen stroke can look pink.
-    seeds = without_specks(stained & ~dilate(without_specks(kinds == INK, 50), 2), 3)
+    seeds = without_specks(stained & ~dilate(without_specks(classes == INK, 50), 2), 3)
     joined = np.isin(pieces, np.unique(pieces[seeds]))
     if not joined.any():
         return joined
-    joined = _without_halo(~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2), bare)
+    filled = ~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2)
+    joined = _without_halo(filled, bare)
     return without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
 
 
-def _bare(green: Array, glass: float, stained: Mask) -> Mask:
+def _bare_glass(green: Array, glass: float, stained: Mask) -> Mask:
     """Marks the mask's pixels that are nearly as bright as glass and hold no detail at all."""
     detail = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((5, 5), np.uint8))
-    tissue = np.percentile(green[::2, ::2][stained], 25) if stained.any() else 0
-    darkest = max(DARKEST_HALO * glass, glass - HALO_SHARE * (glass - tissue))
+    dark_tissue = np.percentile(green[::2, ::2][stained], 25) if stained.any() else 0
+    darkest = max(DARKEST_HALO * glass, glass - HALO_SHARE * (glass - dark_tissue))
     marked = (detail >= FAINTEST_DETAIL) | (green < darkest)
     bare: Mask = ~(marked[::2, ::2] | marked[1::2, ::2] | marked[::2, 1::2] | marked[1::2, 1::2])
     return bare
 
 
 def _without_halo(mask: Mask, bare: Mask) -> Mask:
-    """Removes the bare glass that is open to the outside, and so spares the inside of fat.
+    """Removes the bare glass that is open to the outside, which leaves the inside of fat cells.
 
     A scanner's flare tints the glass around tissue, which would pass for loose stroma and join
     fragments that lie side by side.
@@ -262,8 +308,8 @@ def _without_halo(mask: Mask, bare: Mask) -> Mask:
     return kept
 
 
-def _number(mask: Mask) -> Array:
-    """Gives each piece its own number, and then a rim of one pixel, which joins no two of them."""
+def _label_pieces(mask: Mask) -> Array:
+    """Numbers the connected pieces, and then widens each by one pixel without merging any."""
     _, pieces = cv2.connectedComponents(mask.view(np.uint8))
     widened = cv2.dilate(pieces.astype(np.float32), disc(1)).astype(np.int32)
     return np.where(mask, pieces, widened)

@@ -32,7 +32,7 @@ boxes = st.lists(corners, min_size=2, max_size=2).map(lambda two: shapely.MultiP
 
 
 @given(
-    st.lists(boxes.filter(lambda each: each.area), min_size=1, max_size=3),
+    st.lists(boxes.filter(lambda box: box.area), min_size=1, max_size=3),
     st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1).filter("None".__ne__),
 )
 def test_any_area_with_holes_and_any_label_read_back(holes, label):
@@ -41,8 +41,10 @@ def test_any_area_with_holes_and_any_label_read_back(holes, label):
         parse_geojson(geojson_text([Shape(label, area)], (3, 5)), (3, 5)),
         parse_asap(asap_text([Shape(label, area)])),
     ):
-        parts = [part for each in shapes for part in shapely.get_parts(each.geometry) if part.area]
-        assert {each.label for each in shapes} == {label}
+        parts = [
+            part for shape in shapes for part in shapely.get_parts(shape.geometry) if part.area
+        ]
+        assert {shape.label for shape in shapes} == {label}
         assert (shapely.union_all(parts) ^ area).area < 1e-9
 
 
@@ -106,5 +108,7 @@ def test_real_exports(real_data):
     files = [*real_data.glob("formats/*.xml"), *real_data.glob("formats/*.geojson")]
     read = {file.name: read_annotations(file) for file in files}
     assert len(read) == 7
-    assert all(each and all(shape.geometry.is_valid for shape in each) for each in read.values())
+    for shapes in read.values():
+        assert shapes
+        assert all(shape.geometry.is_valid for shape in shapes)
     assert {shape.label for shape in read["CMU-1_classification.xml"]} == {"benign", "malignant"}

@@ -9,11 +9,12 @@ from mucosa.libs.slides.raster import Raster
 
 @given(arrays(bool, (17, 23)), st.integers(1, 12))
 def test_small_boxes_hold_every_pixel(mask, side):
-    whole, left = Raster(mask, 16, 5, 7), mask.copy()
+    whole = Raster(mask, 16, 5, 7)
+    uncovered = mask.copy()
     for box in cover(whole, side):
         assert max(box.width, box.height) <= side
-        left[box.within(whole.box)] = False
-    assert not left.any()
+        uncovered[box.within(whole.box)] = False
+    assert not uncovered.any()
 
 
 def test_a_fragment_on_a_grids_corner_takes_one_box():

@@ -21,14 +21,14 @@ def sections_in(tmp_path, *pieces):
 
 
 @pytest.mark.parametrize("degrees", [0, 37, 184])
-def test_a_turned_section_is_laid_on_the_first(tmp_path, degrees):
-    turn = cv2.getRotationMatrix2D((240, 255), degrees, 1)
+def test_a_rotated_section_is_aligned_with_the_first(tmp_path, degrees):
+    rotation = cv2.getRotationMatrix2D((240, 255), degrees, 1)
     next_cut = cv2.addWeighted(piece(0), 0.75, piece(1), 0.25, 0)
-    turned = cv2.warpAffine(next_cut, turn, (500, 500), borderValue=(GLASS,) * 3)
-    first, second = sections_in(tmp_path, piece(0), turned)
-    spot = np.array([380, 290])
-    seen_again = (turn @ (*spot, 1) + (0, 500)) * 8
-    assert (align(second, first) @ (*seen_again, 1))[:2] == pytest.approx(spot * 8, abs=30)
+    rotated = cv2.warpAffine(next_cut, rotation, (500, 500), borderValue=(GLASS,) * 3)
+    first, second = sections_in(tmp_path, piece(0), rotated)
+    point = np.array([380, 290])
+    point_in_second = (rotation @ (*point, 1) + (0, 500)) * 8
+    assert (align(second, first) @ (*point_in_second, 1))[:2] == pytest.approx(point * 8, abs=30)
 
 
 def test_other_tissue_of_the_same_shape_is_not_aligned(tmp_path):
@@ -38,6 +38,13 @@ def test_other_tissue_of_the_same_shape_is_not_aligned(tmp_path):
 def test_a_piece_as_pale_as_glass_is_not_aligned():
     piece = Raster(np.ones((50, 50), np.int32), 16)
     found = Tissue(
-        piece, piece.like(np.zeros((50, 50), np.uint8)), None, [], (800, 800), None, None, None
+        sections=piece,
+        darkness=piece.like(np.zeros((50, 50), np.uint8)),
+        preview=None,
+        damage=[],
+        slide_size=(800, 800),
+        hidden=None,
+        red=None,
+        file=None,
     )
     assert sections_of(found, [1]) == []

@@ -11,7 +11,7 @@ MPP = 4
 
 
 def mask_of(tmp_path, pixels):
-    """At the picture's own size."""
+    """Returns the tissue mask, enlarged to the picture's own size."""
     found = find_tissue(open_slide(write_tiff(tmp_path / "a.tif", pixels, MPP)))
     return np.kron(found.sections.values > 0, np.ones((4, 4), bool))
 
