@@ -1,4 +1,4 @@
-"""`mucosa mrna normalize`"""
+"""Implements `mucosa mrna normalize`."""
 
 import sys
 
@@ -16,10 +16,11 @@ from mucosa.ray_jobs.runtime.output import open_output
 
 
 def run(config: MrnaNormalize) -> int:
+    """Writes the normalised counts and the QC table, and returns the exit status."""
     source = read_source(config.data)
     panel, reference = resolve_reference(source.lanes, config, config.code_sets)
     checked = check_lanes(source.lanes, panel, reference, config.qc, config.code_sets)
-    with open_output(config, ("normalized.csv", "qc.csv"), source.state) as output:
+    with open_output(config, ("normalized.csv", "qc.csv"), source.fingerprint) as output:
         values = reference.normalise(np.array(list(checked.counts.values())), panel)
         table = pd.DataFrame(
             values.T.round(4), pd.Index(panel.genes, name="Name"), list(checked.counts)
@@ -27,7 +28,7 @@ def run(config: MrnaNormalize) -> int:
         write_atomic(output.folder / "normalized.csv", csv_text(table.reset_index()))
         checks = list(checked.checks.values())
         write_atomic(output.folder / "qc.csv", csv_text(pd.DataFrame(map(dict, checks))))
-        passed = f"{sum(each.passed for each in checks)} of {len(checks)} lanes passed"
+        passed = f"{sum(check.passed for check in checks)} of {len(checks)} lanes passed"
         log_lines(*checked.problems, passed)
         summary = {
             "code_set": panel.code_set,

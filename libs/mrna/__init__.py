@@ -1,1 +1,1 @@
-"""From NanoString counts to p(EoE) and the IGHE score."""
+"""Turns NanoString counts into p(EoE) and the IGHE score."""

@@ -1,4 +1,4 @@
-"""Chooses a cut-off on a ROC, and says how sure that choice is."""
+"""Chooses a cut-off on a ROC curve, with a bootstrap interval for that choice."""
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,15 +12,19 @@ NEAR_POINTS = 10
 
 
 class Cutoff(BaseModel, frozen=True):
+    """Holds a score's cut-off and its 95% interval."""
+
     value: float
-    # A score between these would get the other call from another cohort's cut-off.
+    # A score between these limits could get the other call from another cohort's cut-off.
     low: float
     high: float
 
     def moved_to(self, value: float) -> "Cutoff":
+        """Returns a cut-off at this value, with the interval widened to include it."""
         return Cutoff(value=value, low=min(self.low, value), high=max(self.high, value))
 
     def is_near(self, score: float) -> bool:
+        """Returns whether a score is near enough to the cut-off to be borderline."""
         return abs(score - self.value) <= NEAR_POINTS
 
     def __str__(self) -> str:
@@ -28,19 +32,23 @@ class Cutoff(BaseModel, frozen=True):
 
 
 def best_cutoff(scores: Array, truth: Mask, patients: Array, rng: np.random.Generator) -> Cutoff:
-    """The middle of the lowest gap that has the best sensitivity plus specificity."""
+    """Returns the cut-off that has the best sensitivity plus specificity.
+
+    It lies in the middle of a gap between two scores. Of equally good gaps, the lowest is taken.
+    """
     levels, ranks = np.unique(scores, return_inverse=True)
-    owners, draws = bootstrap_samples(patients, RESAMPLES, rng)
+    patient_indices, draws = bootstrap_samples(patients, RESAMPLES, rng)
     gaps = []
-    for weights in draws[:, owners]:
-        negatives, positives = (
-            np.bincount(ranks, weights * each, len(levels)) for each in (~truth, truth)
-        )
+    for weights in draws[:, patient_indices]:
+        negatives = np.bincount(ranks, np.where(truth, 0, weights), len(levels))
+        positives = np.bincount(ranks, np.where(truth, weights, 0), len(levels))
         if negatives.any() and positives.any():
-            gain = negatives.cumsum() / negatives.sum() - positives.cumsum() / positives.sum()
-            below = int(gain.round(12).argmax())
+            youden = negatives.cumsum() / negatives.sum() - positives.cumsum() / positives.sum()
+            below = int(youden.round(12).argmax())
+            # The gap ends at the next score that is in this resample, if there is one.
             above = np.flatnonzero((negatives + positives)[below + 1 :])[:1] + below + 1
             gaps.append((levels[below], levels[above[0] if len(above) else below]))
     lows, highs = np.array(gaps).T
     interval = {"low": np.quantile(lows, 0.025), "high": np.quantile(highs, 0.975)}
+    # The first resample is the cohort itself.
     return Cutoff(value=0, **interval).moved_to(float(np.mean(gaps[0])))

@@ -1,4 +1,4 @@
-"""Fits a scorer. Its cut-offs come from scores of patients that the fit had not seen."""
+"""Fits a scorer, and chooses its cut-offs from out-of-fold scores."""
 
 from collections import Counter
 
@@ -16,41 +16,52 @@ from mucosa.libs.mrna.profile import Profile
 from mucosa.libs.mrna.scorer import LinearScore, MarkerModel, Scorer, ScorerCard, marker_level
 from mucosa.libs.mrna.settings import PAPER_CUTOFF, Recipe
 
-# So that the folds within a fold still have two of each class to compare.
-FEWEST_PATIENTS = 4
+# With this many of each class, the folds within a fold still have two of each to compare.
+MIN_PATIENTS = 4
 INNER_FOLDS = 5
 
 
 def patients_by_class(labels: Array, patients: Array) -> Counter[str]:
-    """A patient whose label changes between visits counts under the last."""
+    """Counts the patients of each class.
+
+    A patient whose label changes between visits counts under the last label.
+    """
     return Counter(dict(zip(patients.tolist(), labels.tolist(), strict=True)).values())
 
 
-def require_enough(cohort: Cohort, classes: set[str]) -> None:
+def require_enough_patients(cohort: Cohort, classes: set[str]) -> None:
+    """Raises `InputError` if any of these classes has too few patients in the cohort."""
     counts = patients_by_class(cohort.labels, cohort.patients)
     for name in sorted(classes):
-        if counts[name] < FEWEST_PATIENTS:
+        if counts[name] < MIN_PATIENTS:
             raise InputError(
                 f"the class '{name}' has {counts[name]} training patients whose lanes are all "
-                f"there and pass QC; {FEWEST_PATIENTS} are needed"
+                f"there and pass QC; {MIN_PATIENTS} are needed"
             )
 
 
 def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer:
-    """Every sample must have these sites. `recipe` has its positive class and marker settled."""
-    layout = cohort.layout.model_copy(update={"sites": sites})
-    rows, labels, patients = cohort.rows(sites), cohort.labels, cohort.patients
-    rng, positive = np.random.default_rng(recipe.seed), labels == recipe.positive
-    column = sorted(set(labels)).index(recipe.positive)
+    """Fits the classifier, its cut-off and the marker score for one set of sites.
 
-    unseen = np.empty(len(rows))
-    # Between them, the folds grow one forest's worth of trees.
-    smaller = recipe.model_copy(update={"trees": recipe.trees // INNER_FOLDS})
+    Every sample must have these sites. The recipe's positive class and marker must be resolved.
+    """
+    layout = cohort.layout.model_copy(update={"sites": sites})
+    rows = cohort.rows(sites)
+    labels = cohort.labels
+    patients = cohort.patients
+    rng = np.random.default_rng(recipe.seed)
+    is_positive = labels == recipe.positive
+    positive_index = sorted(set(labels)).index(recipe.positive)
+
+    out_of_fold = np.empty(len(rows))
+    # Together, the folds grow as many trees as one whole forest has.
+    fold_recipe = recipe.model_copy(update={"trees": recipe.trees // INNER_FOLDS})
     for test in stratified_group_folds(labels, patients, INNER_FOLDS, rng):
-        pipeline = _fitted(layout, smaller, rows[~test], labels[~test])
-        logs = layout.split(pipeline[0].transform(rows[test]))
-        unseen[test] = 100 * _decider(pipeline).probabilities(*logs)[:, column]
-    cutoff = best_cutoff(unseen, positive, patients, rng)
+        pipeline = _fit_pipeline(layout, fold_recipe, rows[~test], labels[~test])
+        logs, extras = layout.split(pipeline[0].transform(rows[test]))
+        probabilities = _export_classifier(pipeline).probabilities(logs, extras)
+        out_of_fold[test] = 100 * probabilities[:, positive_index]
+    cutoff = best_cutoff(out_of_fold, is_positive, patients, rng)
     if recipe.cutoff == "roc":
         # Where the ROC is flat, one odd control can put its best point at 90. A patient who is
         # more likely ill than not is never called well.
@@ -58,91 +69,106 @@ def fit_scorer(cohort: Cohort, sites: tuple[str, ...], recipe: Recipe) -> Scorer
     else:
         cutoff = cutoff.moved_to(PAPER_CUTOFF if recipe.cutoff == "paper" else recipe.cutoff)
 
-    pipeline = _fitted(layout, recipe, rows, labels)
-    logs_by_site, _ = layout.split(pipeline[0].transform(rows))
-    decider = _decider(pipeline)
-    loop, marker = _marker_loop(logs_by_site, positive, patients, layout, recipe.marker, rng)
-    fitted = ScorerCard(
+    pipeline = _fit_pipeline(layout, recipe, rows, labels)
+    normaliser = pipeline[0]
+    logs, _ = layout.split(normaliser.transform(rows))
+    classifier = _export_classifier(pipeline)
+    marker_model, marker = _fit_marker(logs, is_positive, patients, layout, recipe.marker, rng)
+    card = ScorerCard(
         sites=sites,
         patients=patients_by_class(labels, patients),
-        reference=pipeline[0].reference_,
+        reference=normaliser.reference_,
         cutoff=cutoff,
-        marker=loop,
+        marker=marker_model,
     )
-    middle = (logs_by_site[positive].mean(0) + logs_by_site[~positive].mean(0)) / 2
-    if isinstance(decider, Linear):
-        weights = layout.split(decider.weights[[column]] - decider.weights.mean(0))[0][0]
+    midpoint = (logs[is_positive].mean(0) + logs[~is_positive].mean(0)) / 2
+    if isinstance(classifier, Linear):
+        contrast = classifier.weights[[positive_index]] - classifier.weights.mean(0)
+        (weights,), _ = layout.split(contrast)
     else:
+        # A pair's weights point towards its first class.
         signs = [
-            (one == recipe.positive) - (other == recipe.positive)
+            1 if one == recipe.positive else -1 if other == recipe.positive else 0
             for one, other in pipeline[1].pairs_
         ]
-        weights = np.tensordot(signs, decider.factor_weights, 1)
-    return Scorer(
-        layout, fitted, decider, LinearScore(weights, middle), marker, Profile.of(logs_by_site)
-    )
+        weights = np.tensordot(signs, classifier.factor_weights, 1)
+    evidence = LinearScore(weights, midpoint)
+    return Scorer(layout, card, classifier, evidence, marker, Profile.of(logs))
 
 
-def _fitted(layout: FeatureLayout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:
+def _fit_pipeline(layout: FeatureLayout, recipe: Recipe, rows: Array, labels: Array) -> Pipeline:
     # Checking each small tree's parameters takes longer than growing it.
     with config_context(skip_parameter_validation=True):
         return score_pipeline(layout, recipe).fit(rows, labels)
 
 
-def _decider(pipeline: Pipeline) -> Forest | Linear:
-    _, middle, last = (step for _, step in pipeline.steps)
-    if hasattr(last, "coef_"):
-        weights, intercepts = last.coef_ / middle.scale_, last.intercept_
-        if len(weights) == 1:  # two classes share one row
-            weights, intercepts = np.vstack([0 * weights, weights]), np.append(0, intercepts)
-        return Linear(weights, intercepts - weights @ middle.mean_)
-    trees = [each.tree_ for each in last.estimators_]
+def _export_classifier(pipeline: Pipeline) -> Forest | Linear:
+    """Returns the steps of a fitted pipeline that follow the normaliser, as plain arrays."""
+    _, transformer, estimator = (step for _, step in pipeline.steps)
+    if hasattr(estimator, "coef_"):
+        # The standard scaler is folded into the weights and intercepts.
+        weights = estimator.coef_ / transformer.scale_
+        intercepts = estimator.intercept_
+        if len(weights) == 1:
+            # For two classes, scikit-learn stores only the row of the second.
+            weights = np.vstack([0 * weights, weights])
+            intercepts = np.append(0, intercepts)
+        return Linear(weights, intercepts - weights @ transformer.mean_)
+    trees = [member.tree_ for member in estimator.estimators_]
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]])
     children = np.vstack(
         [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
     )
-    itself = np.arange(len(children))[:, None]
+    own_index = np.arange(len(children))[:, None]
     return Forest(
-        factor_weights=middle.weights_,
+        factor_weights=transformer.weights_,
         roots=roots,
-        children=np.where(children < 0, itself, children + roots.repeat(sizes)[:, None]),
+        children=np.where(children < 0, own_index, children + roots.repeat(sizes)[:, None]),
         features=np.concatenate([tree.feature for tree in trees]).clip(0),
         thresholds=np.concatenate([tree.threshold for tree in trees]),
         shares=np.vstack([tree.value[:, 0] for tree in trees]),
     )
 
 
-def _marker_loop(
+def _fit_marker(
     logs: Array,
-    positive: Mask,
+    is_positive: Mask,
     patients: Array,
     layout: FeatureLayout,
     gene: str | None,
     rng: np.random.Generator,
 ) -> tuple[MarkerModel | None, LinearScore | None]:
-    """Among the positive patients, a second round of weights tells marker-high from marker-low."""
+    """Fits a second set of weights that tells marker-high from marker-low positive patients.
+
+    It returns two Nones if there is no marker, or if either group has too few patients.
+    """
     if gene is None:
         return None, None
     levels = marker_level(logs, layout, gene)
-    others = levels[~positive]
+    others = levels[~is_positive]
     limit = others.mean() + 2 * others.std(ddof=1) / np.sqrt(len(others))
-    logs, patients, high = logs[positive], patients[positive], levels[positive] > limit
+    logs = logs[is_positive]
+    patients = patients[is_positive]
+    high = levels[is_positive] > limit
     groups = patients_by_class(high.astype(str), patients)
-    if min(groups["True"], groups["False"]) < FEWEST_PATIENTS:
+    if min(groups["True"], groups["False"]) < MIN_PATIENTS:
         return None, None
-    unseen = np.empty(len(logs))
+    out_of_fold = np.empty(len(logs))
     for test in stratified_group_folds(high, patients, INNER_FOLDS, rng):
-        unseen[test] = _marker_axis(logs[~test], high[~test])(logs[test])
-    cutoff = best_cutoff(unseen, high, patients, rng)
-    loop = MarkerModel(
+        out_of_fold[test] = _fit_marker_score(logs[~test], high[~test])(logs[test])
+    cutoff = best_cutoff(out_of_fold, high, patients, rng)
+    marker_model = MarkerModel(
         gene=gene, high_above=limit, high=groups["True"], low=groups["False"], cutoff=cutoff
     )
-    return loop, _marker_axis(logs, high)
+    return marker_model, _fit_marker_score(logs, high)
 
 
-def _marker_axis(logs: Array, high: Mask) -> LinearScore:
-    """Scaled so that the mean low patient scores 0 and the mean high one 100, in every fold."""
+def _fit_marker_score(logs: Array, high: Mask) -> LinearScore:
+    """Fits a score on which the mean low patient has 0 and the mean high one 100.
+
+    This puts the scores of every fold on the same scale.
+    """
     significance, log_fold = compare_classes(logs[high], logs[~high])
     weights = significance * log_fold
     return LinearScore(100 * weights / (weights * log_fold).sum(), logs[~high].mean(0))

@@ -1,4 +1,4 @@
-"""A code set's probes in a fixed order: genes, then positive and negative controls."""
+"""Puts a code set's probes in a fixed order: genes, then positive and negative controls."""
 
 import functools
 import logging
@@ -11,7 +11,7 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.formats.lane import ENDOGENOUS, HOUSEKEEPING, NEGATIVE, POSITIVE, Lane, Probes
 
-# The usual reference genes, which serve where a table marks no housekeepers. B2M is left out,
+# These usual reference genes serve where a table marks no housekeepers. B2M is left out,
 # since inflammation raises it.
 USUAL_HOUSEKEEPERS = {
     *("ABCF1", "ACTB", "ALAS1", "CLTC", "EEF1G", "G6PD", "GAPDH", "GUSB", "HPRT1", "OAZ1", "PGK1"),
@@ -22,39 +22,50 @@ logger = logging.getLogger(__name__)
 
 
 class Panel(BaseModel, frozen=True):
+    """Holds the names of a code set's probes, grouped by their role."""
+
     code_set: str
     targets: tuple[str, ...]
     housekeepers: tuple[str, ...]
-    # The code set's housekeepers that were not chosen.
+    # These are the code set's housekeepers that were not chosen.
     unused: tuple[str, ...]
     positives: tuple[str, ...]
     negatives: tuple[str, ...]
 
     @property
     def genes(self) -> tuple[str, ...]:
+        """Returns the names of the targets, then of the chosen and the unused housekeepers."""
         return self.targets + self.housekeepers + self.unused
 
     @property
     def probes(self) -> tuple[str, ...]:
+        """Returns the names of all probes, in the order that arrays of counts have."""
         return self.genes + self.positives + self.negatives
 
     def of_housekeepers(self, counts: Array) -> Array:
+        """Selects the counts of the chosen housekeepers."""
         return counts[..., len(self.targets) : len(self.targets) + len(self.housekeepers)]
 
     def of_positives(self, counts: Array) -> Array:
+        """Selects the counts of the positive controls."""
         return counts[..., len(self.genes) : len(self.genes) + len(self.positives)]
 
     def of_negatives(self, counts: Array) -> Array:
+        """Selects the counts of the negative controls."""
         return counts[..., len(self.genes) + len(self.positives) :]
 
-    def counts_of(self, lane: Lane, also: Collection[str] = ()) -> Array:
-        """In this panel's order. `also` names other code sets that may stand for it."""
-        if lane.code_set and self.code_set and lane.code_set not in (self.code_set, *also):
+    def counts_of(self, lane: Lane, code_sets: Collection[str] = ()) -> Array:
+        """Returns a lane's counts in this panel's order.
+
+        It refuses a lane that lacks a probe, or whose code set is neither this one nor in
+        `code_sets`.
+        """
+        if lane.code_set and self.code_set and lane.code_set not in (self.code_set, *code_sets):
             raise InputError(
                 f"{lane.name} is from code set {lane.code_set}, not {self.code_set}; if their "
                 "probes are the same, list it in code_sets="
             )
-        order, missing = _order(self.probes, lane.probes)
+        order, missing = _probe_indices(self.probes, lane.probes)
         if missing:
             more = f" and {len(missing) - 1} more" if missing[1:] else ""
             raise InputError(f"{lane.name} lacks the probe {missing[0]}{more}")
@@ -62,17 +73,19 @@ class Panel(BaseModel, frozen=True):
         return counts
 
 
-def panel_of(lanes: Iterable[Lane], housekeepers: Collection[str], also: Collection[str]) -> Panel:
-    """That of most of the lanes."""
+def panel_of(
+    lanes: Iterable[Lane], housekeepers: Collection[str], code_sets: Collection[str]
+) -> Panel:
+    """Returns the panel that most of the lanes have."""
     lanes = list(lanes)
-    code_sets = Counter(lane.code_set for lane in lanes if lane.code_set not in also)
-    code_set, count = (code_sets.most_common(1) or [(lanes[0].code_set, len(lanes))])[0]
-    if 2 * count <= code_sets.total():
+    lane_counts = Counter(lane.code_set for lane in lanes if lane.code_set not in code_sets)
+    code_set, count = (lane_counts.most_common(1) or [(lanes[0].code_set, len(lanes))])[0]
+    if 2 * count <= lane_counts.total():
         first = {lane.code_set: lane.name for lane in reversed(lanes)}
-        listed = ", ".join(f"{name or 'none stated'} ({first[name]})" for name in code_sets)
+        listed = ", ".join(f"{name or 'none stated'} ({first[name]})" for name in lane_counts)
         raise InputError(f"the lanes mix code sets: {listed}; run each apart")
     layouts = Counter(lane.probes for lane in lanes if lane.code_set == code_set)
-    probes = max(layouts, key=lambda each: (layouts[each], len(each.names)))
+    probes = max(layouts, key=lambda layout: (layouts[layout], len(layout.names)))
     genes = {name.casefold(): name for name in probes.of_kind(ENDOGENOUS, HOUSEKEEPING)}
     if unknown := [name for name in housekeepers if name.casefold() not in genes]:
         raise InputError(f"housekeepers= names {unknown[0]}, which is not among the probes")
@@ -89,14 +102,16 @@ def panel_of(lanes: Iterable[Lane], housekeepers: Collection[str], also: Collect
 
 
 def _usual_housekeepers(probes: Probes, lane: str) -> tuple[str, ...]:
-    if not (found := tuple(name for name in probes.names if name.upper() in USUAL_HOUSEKEEPERS)):
+    found = tuple(name for name in probes.names if name.upper() in USUAL_HOUSEKEEPERS)
+    if not found:
         raise InputError(f"{lane} marks no housekeepers; name them in housekeepers=[A, B]")
     logger.warning("No probe is marked as a housekeeper, so these serve: %s", ", ".join(found))
     return found
 
 
 @functools.lru_cache(maxsize=16)
-def _order(wanted: tuple[str, ...], probes: Probes) -> tuple[list[int], list[str]]:
-    places = {name.casefold(): index for index, name in enumerate(probes.names)}
-    missing = [name for name in wanted if name.casefold() not in places]
-    return [places.get(name.casefold(), 0) for name in wanted], missing
+def _probe_indices(wanted: tuple[str, ...], probes: Probes) -> tuple[list[int], list[str]]:
+    """Returns the index of each wanted probe, and the names of those that are missing."""
+    indices = {name.casefold(): index for index, name in enumerate(probes.names)}
+    missing = [name for name in wanted if name.casefold() not in indices]
+    return [indices.get(name.casefold(), 0) for name in wanted], missing

@@ -1,4 +1,4 @@
-"""What the training cohort's lanes looked like. A lane that is far from that gets no call."""
+"""Measures how far a lane lies from the training cohort. A lane that is too far gets no call."""
 
 from dataclasses import dataclass
 
@@ -7,24 +7,28 @@ import numpy as np
 from mucosa.libs.arrays import Array
 
 # Nine in ten lanes of a real cohort lie within a distance of about 1.
-FARTHEST = 1.6
-# In log2 units. It stands in for the cohort's own spread where a bundle does not store that.
+MAX_DISTANCE = 1.6
+# This spread, in log2 units, stands in for the cohort's own where a bundle does not store that.
 USUAL_SPREAD = 1.6
-LEAST_SPREAD = 0.3
+MIN_SPREAD = 0.3
 
 
 @dataclass(frozen=True)
 class Profile:
-    """The mean and spread of each target's log count. Both are (sites, targets)."""
+    """Holds the mean and the spread of each target's log count, both as (sites, targets)."""
 
     mean: Array
     spread: Array
 
     @classmethod
     def of(cls, logs: Array) -> "Profile":
-        """The median spread is added to each, so that no one steady transcript decides."""
+        """Computes the profile of a cohort's log counts.
+
+        A target's spread combines its standard deviation with the median one of all targets, so
+        that no single steady transcript decides the distance.
+        """
         spread = logs.std(0)
-        typical = np.median(spread, axis=-1, keepdims=True).clip(LEAST_SPREAD)
+        typical = np.median(spread, axis=-1, keepdims=True).clip(MIN_SPREAD)
         return cls(logs.mean(0), np.hypot(spread, typical))
 
     def distances(self, logs: Array) -> Array:

@@ -1,4 +1,7 @@
-"""What a user can set for the mRNA score. Light enough for `--help` to import."""
+"""Defines what a user can set for the mRNA score.
+
+Its imports are kept light, since `--help` loads it.
+"""
 
 from typing import Annotated, Literal
 
@@ -8,6 +11,8 @@ PAPER_CUTOFF = 25.0
 
 
 class Normalisation(BaseModel, frozen=True, extra="forbid"):
+    """Holds the settings for scaling lanes and for their QC."""
+
     housekeepers: tuple[str, ...] = Field((), description="by default, those of the code set")
     background: Literal["none", "threshold"] = Field(
         "none", description="threshold floors counts at the mean of the lane's negatives"
@@ -21,6 +26,8 @@ class Normalisation(BaseModel, frozen=True, extra="forbid"):
 
 
 class Recipe(Normalisation, frozen=True):
+    """Holds the settings for training and cross-validating a model."""
+
     description: str = Field("the lab's own cohort", description="what the data is, for reports")
     positive: str | None = Field(None, description="the label that is called by the cut-off")
     classifier: Literal["forest", "logistic"] = Field(

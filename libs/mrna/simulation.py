@@ -1,4 +1,4 @@
-"""A simulated cohort of the paper's shape, as RCC files. It is no evidence of accuracy.
+"""Simulates a cohort of the paper's shape as RCC files. It is no evidence of accuracy.
 
 The EoE fold changes are published ones: GEO GSE58640 (Sherrill et al. 2014), as reanalysed by
 H. Tani. The GERD and IGHE-high groups, and every other number, are invented.
@@ -47,11 +47,14 @@ PATIENTS = {
     "test": {"EoE": 22, "Control": 30, "GERD": 15},
     "equivocal": {"EoE": 8, "GERD": 5},
 }
-TREATED = 5
+TREATED_PATIENTS = 5
 
 
 def rcc_text(genes: dict[str, float], rng: np.random.Generator) -> str:
-    """A lane with these expected counts, and its own loading and efficiency."""
+    """Returns the RCC file of a lane with these expected counts.
+
+    The lane gets a random loading and efficiency of its own.
+    """
     efficiency, loading = 2 ** rng.normal(0, (0.2, 0.5))
     expected = [
         *(("Endogenous", name, level * loading) for name, level in genes.items()),
@@ -81,48 +84,56 @@ def rcc_text(genes: dict[str, float], rng: np.random.Generator) -> str:
 def write_cohort(
     folder: Path, seed: int, patients: dict[str, dict[str, int]] = PATIENTS, targets: int = 69
 ) -> tuple[Path, Path]:
-    """The labelled manifest, and one of a few test patients before and after therapy."""
+    """Writes a simulated cohort's lanes, and returns the paths of two manifests.
+
+    The first lists every patient with a label. The second lists a few test patients before and
+    after therapy.
+    """
     rng = np.random.default_rng(seed)
     genes = [*LOG2_FOLD, *(f"UNCHANGED{n + 1}" for n in range(targets - len(LOG2_FOLD)))]
-    eoe, gerd, allergic = (
-        np.array([each.get(gene, 0) for gene in genes])
-        for each in (LOG2_FOLD, GERD_LOG2_FOLD, IGHE_HIGH_LOG2_FOLD)
+    eoe, gerd, ighe_high = (
+        np.array([log_folds.get(gene, 0) for gene in genes])
+        for log_folds in (LOG2_FOLD, GERD_LOG2_FOLD, IGHE_HIGH_LOG2_FOLD)
     )
-    usual = rng.uniform(6, 9, len(genes)) - eoe / 2
+    baseline = rng.uniform(6, 9, len(genes)) - eoe / 2
 
-    def biopsies(name: str, changes: Array, **row: object) -> list[dict[str, object]]:
-        own = usual + rng.normal(0, 0.6, len(genes))
-        for site, reach in (("distal", 1.0), ("proximal", rng.uniform(0.4, 1))):
-            levels = 2 ** (own + reach * changes + rng.normal(0, 0.5, len(genes)))
-            write_atomic(
-                folder / f"{name}_{site}.RCC", rcc_text(dict(zip(genes, levels, strict=True)), rng)
-            )
-        return [
-            {"path": f"{name}_{site}.RCC", "site": site, **row} for site in ("distal", "proximal")
-        ]
+    def write_biopsies(name: str, changes: Array, **row: object) -> list[dict[str, object]]:
+        """Writes a distal and a proximal lane, and returns their rows of the manifest."""
+        own_baseline = baseline + rng.normal(0, 0.6, len(genes))
+        involvement = {"distal": 1.0, "proximal": rng.uniform(0.4, 1)}
+        for site, share in involvement.items():
+            levels = 2 ** (own_baseline + share * changes + rng.normal(0, 0.5, len(genes)))
+            text = rcc_text(dict(zip(genes, levels, strict=True)), rng)
+            write_atomic(folder / f"{name}_{site}.RCC", text)
+        return [{"path": f"{name}_{site}.RCC", "site": site, **row} for site in involvement]
 
-    rows, visits = [], list[dict[str, object]]()
+    rows: list[dict[str, object]] = []
+    visits: list[dict[str, object]] = []
     for split, counts in patients.items():
+        severities = {"EoE": (0.08, 0.3) if split == "equivocal" else (0.12, 1), "GERD": (0, 0.15)}
         for label, number in ((label, n) for label, count in counts.items() for n in range(count)):
-            name, mild = f"{split}-{label}-{number + 1}", split == "equivocal"
-            severity = rng.uniform(
-                *{"EoE": (0.08, 0.3) if mild else (0.12, 1), "GERD": (0, 0.15)}.get(label, (0, 0))
-            )
-            high = label == "EoE" and number % 2
-            changes = (
-                severity * eoe + high * allergic + (label == "GERD") * rng.uniform(0.3, 1) * gerd
-            )
+            name = f"{split}-{label}-{number + 1}"
+            severity = rng.uniform(*severities.get(label, (0, 0)))
+            reflux = rng.uniform(0.3, 1)
+            changes = severity * eoe
+            if label == "EoE" and number % 2:
+                changes += ighe_high
+            if label == "GERD":
+                changes += reflux * gerd
             clinical = {
                 "peak_count": round(100 * severity),
                 "serum_ige": round(10 ** rng.normal(2, 0.5)),
             }
-            rows += biopsies(name, changes, patient=name, label=label, split=split, **clinical)
-            if (split, label) == ("test", "EoE") and number < TREATED:
+            biopsies = write_biopsies(
+                name, changes, patient=name, label=label, split=split, **clinical
+            )
+            rows += biopsies
+            if (split, label) == ("test", "EoE") and number < TREATED_PATIENTS:
                 visits += [
                     {"path": row["path"], "site": row["site"], "patient": name, "visit": "before"}
-                    for row in rows[-2:]
+                    for row in biopsies
                 ]
-                visits += biopsies(
+                visits += write_biopsies(
                     f"{name}_treated", changes * rng.uniform(0, 0.2), patient=name, visit="after"
                 )
     for name, table in (("manifest.csv", rows), ("therapy.csv", visits)):

@@ -1,4 +1,4 @@
-"""Turns `data=` into lanes, and into the samples that they belong to."""
+"""Reads `data=` into lanes, and groups them into samples."""
 
 import functools
 import math
@@ -18,13 +18,13 @@ from mucosa.libs.mrna.formats.lane import Lane
 from mucosa.libs.mrna.formats.rcc import lane_or_cause, looks_like_rcc
 
 COLUMNS = ("path", "lane", "patient", "visit", "site", "label", "split")
-# Each lane by its name, or why it could not be read.
+# This maps a lane's name to the lane, or to the reason why it could not be read.
 Lanes = dict[str, Lane | str]
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A patient at one visit."""
+    """Holds the lanes and manifest rows of one patient at one visit."""
 
     patient: str
     visit: str = ""
@@ -35,7 +35,10 @@ class Sample:
         return f"{self.patient} at visit {self.visit}" if self.visit else self.patient
 
     def text(self, column: str) -> str:
-        """It may stand on any or all of the sample's rows."""
+        """Returns the sample's value in a column of the manifest, or an empty string.
+
+        The value may stand on any or all of the sample's rows, but they must agree.
+        """
         key = column_key(column)
         values = {row[key] for row in self.rows if key in row}
         if len(values) > 1:
@@ -43,31 +46,40 @@ class Sample:
         return values.pop() if values else ""
 
     def number(self, column: str) -> float:
+        """Returns the sample's value in a numeric column, or NaN if it has none."""
         text = self.text(column)
         return tables.read_number(text, f"{column} of {self}") if text else math.nan
 
     @property
     def label(self) -> str:
+        """Returns the sample's class, or an empty string if it has none."""
         return self.text("label")
 
 
 @dataclass(frozen=True)
 class Source:
+    """Holds the lanes that `data=` names, and the manifest's row for each."""
+
     lanes: Lanes
-    # The manifest's rows by the name of their lane; without one, a row that names the patient.
+    # These are the manifest's rows by the name of their lane. Without a manifest each row is empty,
+    # and the lane's name stands for the patient.
     rows: dict[str, tables.Row]
 
     @property
-    def state(self) -> str:
-        """Changes when any count or row does."""
-        lanes = (each if isinstance(each, str) else each.state for each in self.lanes.values())
+    def fingerprint(self) -> str:
+        """Returns a digest that changes when any count or row does."""
+        lanes = (
+            lane if isinstance(lane, str) else lane.fingerprint for lane in self.lanes.values()
+        )
         return digest(self.rows, *lanes)
 
     def require_column(self, column: str) -> None:
+        """Raises `InputError` unless some row has a value in this column."""
         if not any(column_key(column) in row for row in self.rows.values()):
             raise InputError(f"data= must be a manifest with values in a '{column}' column")
 
     def samples(self) -> list[Sample]:
+        """Groups the lanes by patient and visit, and refuses rows that are ambiguous."""
         for column in ("patient", "visit", "site", "label"):
             require_one_spelling(
                 {row.get(column, "") for row in self.rows.values()}, "the manifest"
@@ -78,7 +90,8 @@ class Source:
                 raise InputError(f"{blank[0]} has no {column}; fill it in on every row")
         samples: dict[tuple[str, str], Sample] = {}
         for lane, row in self.rows.items():
-            key, site = (row.get("patient", lane), row.get("visit", "")), row.get("site", "")
+            key = (row.get("patient", lane), row.get("visit", ""))
+            site = row.get("site", "")
             sample = samples.setdefault(key, Sample(*key))
             if sample.lanes.setdefault(site, lane) != lane:
                 raise InputError(
@@ -90,10 +103,11 @@ class Source:
 
 
 def read_source(data: str) -> Source:
+    """Reads the lanes of an RCC file, an archive, a count table, a folder or a manifest."""
     path = to_path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not _is_lane(path):
+    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir() and not _is_rcc_file(path):
         header, _ = tables.read_cells(path, ("path", *HEADINGS))
         if "path" in map(column_key, header):
             return _read_manifest(path)
@@ -112,25 +126,30 @@ def _read_manifest(path: Location) -> Source:
         except InputError as error:
             return str(error)
 
-    named, places = [], []
+    lanes: Lanes = {}
+    rows = {}
+    locations = []
     for number, row in tables.read_table(path, "path", COLUMNS).items():
         if "path" not in row:
             raise InputError(f"{path.name}, row {number}: the path is empty")
-        file, wanted = resolve_relative(path.parent, row["path"]), row.get("lane", "")
-        if wanted and _is_lane(file):
+        file = resolve_relative(path.parent, row["path"])
+        wanted = row.get("lane", "")
+        if wanted and _is_rcc_file(file):
             # Labs note the cartridge's lane here too, which picks nothing in an RCC file.
             wanted = ""
         name = f"{row['path']}:{wanted}" if wanted else row["path"]
-        lane = _pick(lanes_of(file, row["path"]), row["path"], wanted)
-        named.append((name, lane if isinstance(lane, str) else replace(lane, name=name), row))
-        places.append(f"{file}:{wanted}".removesuffix(":"))
-    if not named:
+        lane = _pick_lane(lanes_of(file, row["path"]), row["path"], wanted)
+        lanes[name] = lane if isinstance(lane, str) else replace(lane, name=name)
+        rows[name] = row
+        locations.append(f"{file}:{wanted}".removesuffix(":"))
+    if not rows:
         raise InputError(f"{path.name} has no rows")
-    require_each_once(places, path.name)
-    return Source({name: lane for name, lane, _ in named}, {name: row for name, _, row in named})
+    require_each_once(locations, path.name)
+    return Source(lanes, rows)
 
 
-def _pick(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
+def _pick_lane(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
+    """Returns the wanted lane of a file, or its only lane, or the reason why there is none."""
     if isinstance(lanes, str):
         return lanes
     named = (
@@ -145,6 +164,7 @@ def _pick(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
 
 
 def require_each_once(names: list[str], source: str) -> None:
+    """Raises `InputError` if any name occurs more than once."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{source} has {repeated[0]} more than once")
 
@@ -152,19 +172,19 @@ def require_each_once(names: list[str], source: str) -> None:
 def _lanes_in_folder(folder: Location) -> Iterator[tuple[str, Lane | str]]:
     for path in map(to_path, sorted(map(str, folder.rglob("*")))):
         name = Path(str(path)).relative_to(str(folder)).as_posix()
-        if not path.is_dir() and (is_archive(name) or _is_lane(path)):
+        if not path.is_dir() and (is_archive(name) or _is_rcc_file(path)):
             try:
                 yield from _lanes_in_file(path, name)
             except InputError as error:
                 yield name, str(error)
 
 
-def _is_lane(path: Location) -> bool:
+def _is_rcc_file(path: Location) -> bool:
     return looks_like_rcc(path.name, lambda: path.open("rb"))
 
 
 def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:
-    if _is_lane(path):
+    if _is_rcc_file(path):
         yield name, lane_or_cause(name, lambda: path.open("rb"))
     elif not path.exists():
         raise InputError(f"{name} does not exist")

@@ -1,4 +1,4 @@
-"""Where the folds of an mRNA cohort run."""
+"""Chooses where the fits of an mRNA cohort run."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -14,33 +14,37 @@ from mucosa.ray_jobs.runtime.console import Progress
 from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.ray_jobs.runtime.workers.start import open_workers
 
-# Fewer lanes are cross-validated before Ray's workers could have made up for their start.
+# With fewer lanes than this, starting Ray's workers takes more time than they save.
 RAY_FROM_LANES = 1500
 TITLE = "Fitting"
 
 
 @contextmanager
-def spread_for(source: Source, compute: Compute) -> Iterator[MapFn]:
-    """Yields a way to run fits side by side, on Ray or in processes of this machine."""
+def open_map_fn(source: Source, compute: Compute) -> Iterator[MapFn]:
+    """Yields a map function that runs fits in parallel, on Ray or in local processes."""
     is_large = len(source.lanes) >= RAY_FROM_LANES or compute.ray_from_mb == 0
     if compute.ray_from_mb is not None and (is_large or cluster_at_hand()):
         with open_workers(compute.model_copy(update={"device": "cpu"}), on_ray=True) as workers:
-            yield functools.partial(_on_ray, workers)
+            yield functools.partial(_map_on_ray, workers)
     else:
-        yield functools.partial(_in_processes, compute.cpus or usable_cores())
+        yield functools.partial(_map_in_processes, compute.cpus or usable_cores())
 
 
-def _on_ray(
+def _map_on_ray(
     workers: Workers, work: Callable[[Item], Result], items: Iterable[Item], /
 ) -> list[Result]:
     return workers.for_each(TITLE, lambda item: workers.map(work, [item])[0], list(items))
 
 
-def _in_processes(
+def _map_in_processes(
     cores: int, work: Callable[[Item], Result], items: Iterable[Item], /
 ) -> list[Result]:
-    """Threads will not do: a scikit-learn forest resets the whole process's warning filters."""
-    calls, results = [joblib.delayed(work)(item) for item in items], []
+    """Maps a function over the items in local processes, and shows the progress.
+
+    Threads will not do: a scikit-learn forest resets the whole process's warning filters.
+    """
+    calls = [joblib.delayed(work)(item) for item in items]
+    results = []
     with Progress().showing(TITLE, len(calls)) as advance:
         for result in joblib.Parallel(cores, return_as="generator", max_nbytes=None)(calls):
             results.append(result)

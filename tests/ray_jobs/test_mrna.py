@@ -39,7 +39,7 @@ def test_the_vendors_normalisation(real_data, tmp_path):
     assert ((ours - vendors).abs() < 0.01).sum(axis=None) == ours.size == 36_288
 
 
-def test_nachos_qc_figures(real_data, tmp_path):
+def test_nachos_qc_metrics(real_data, tmp_path):
     assert run_job("mrna normalize", tmp_path, data=real_data / "nanostring/qc")[0] == 0
     ours = pd.read_csv(tmp_path / "qc.csv", index_col="lane")
     nacho = pd.read_csv(real_data / "nanostring/qc/nacho_qc.csv", index_col="IDFILE")
@@ -67,14 +67,16 @@ def test_a_real_cohort_of_two_sites(real_data, tmp_path):
 
 def test_the_demo_has_the_papers_shape(demo):
     summary = summary_of(demo / "mrna-evaluate")
-    sizes = {name: each["all_classes_right"]["total"] for name, each in summary["figures"].items()}
+    sizes = {
+        name: metrics["all_classes_right"]["total"] for name, metrics in summary["figures"].items()
+    }
     assert [sizes[name] for name in ("cross-validation", "test", "equivocal")] == [113, 67, 13]
     assert summary["figures"]["test"]["positive"]["auc"]["value"] > 0.9
     assert summary["figures"]["test"]["marker"]["auc"]["value"] > 0.8
-    assert sum(each["patients"] for each in summary["clinical"]["groups"]) == 68
+    assert sum(group["patients"] for group in summary["clinical"]["groups"]) == 68
     related = {
-        (each["score"], each["column"]): each["spearman"]
-        for each in summary["clinical"]["correlations"]
+        (row["score"], row["column"]): row["spearman"]
+        for row in summary["clinical"]["correlations"]
     }
     assert related["p(EoE)", "peak_count"] > 0.6 > 0.3 > abs(related["p(EoE)", "serum_ige"])
     report = (demo / "mrna-evaluate/report.html").read_text()
@@ -82,7 +84,8 @@ def test_the_demo_has_the_papers_shape(demo):
 
 
 def test_the_cut_off_never_overrules_a_majority(demo):
-    assert all(each["cutoff"]["value"] <= 50 for each in summary_of(demo / "mrna-train")["scorers"])
+    scorers = summary_of(demo / "mrna-train")["scorers"]
+    assert all(scorer["cutoff"]["value"] <= 50 for scorer in scorers)
 
 
 def test_therapy_lowers_the_score(demo):

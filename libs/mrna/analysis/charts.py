@@ -1,5 +1,6 @@
-"""The paper's figures."""
+"""Draws the paper's charts as PNG images."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,80 +10,102 @@ from sklearn.metrics import auc, roc_curve
 
 from mucosa.libs.arrays import Array, Mask
 from mucosa.libs.mrna.analysis.evaluation import Experiment
-from mucosa.libs.mrna.cohort import Cohort, join
+from mucosa.libs.mrna.cohort import Cohort, join_features
 from mucosa.libs.mrna.estimators import WeightedFactors
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.reports.charts import panels, plain, png
 
-MOST_COLUMNS, MOST_ROWS = 3, 4
-NAMED_IN_VOLCANO, WEIGHTS_SHOWN, SINGLE_GENES, HEAT_MAP_ROWS = 4, 20, 5, 30
+MAX_COLUMNS = 3
+MAX_ROWS = 4
+NAMED_IN_VOLCANO = 4
+WEIGHTS_SHOWN = 20
+SINGLE_GENES = 5
+HEAT_MAP_ROWS = 30
 
 
-def roc_by_class(trials: Mapping[str, Experiment]) -> bytes:
-    axes, charts = _grid(len(trials))
-    for chart, (title, trial) in zip(charts, trials.items(), strict=True):
-        for name in trial.scores[0].scores:
-            _roc(chart, trial.cohort.labels == name, trial.of_class(name), f"p({name})")
+def roc_by_class(experiments: Mapping[str, Experiment]) -> bytes:
+    """Draws a panel for each experiment, with the ROC curve of each class against the rest."""
+    axes, charts = _grid(len(experiments))
+    for chart, (title, experiment) in zip(charts, experiments.items(), strict=True):
+        for name in experiment.scores[0].scores:
+            _plot_roc(
+                chart, experiment.cohort.labels == name, experiment.class_scores(name), f"p({name})"
+            )
         chart.set_title(plain(title), fontsize=10)
     return png(axes)
 
 
-def single_gene_roc(model: ScoreModel, title: str, trial: Experiment) -> bytes:
-    """The transcripts are chosen, and turned the right way up, by the model."""
-    scorer, positive = model.scorers[0], model.card.positive
-    axes, truth = panels(1, 1, 4.4), trial.cohort.labels == positive
-    logs, weights = scorer.logs(trial.cohort.rows(scorer.layout.sites)), scorer.evidence.weights
-    _roc(axes[0, 0], truth, trial.of_class(positive), f"p({positive})")
+def single_gene_roc(model: ScoreModel, title: str, experiment: Experiment) -> bytes:
+    """Draws the ROC curve of the model's score beside those of its strongest transcripts.
+
+    The model's weights choose the transcripts, and the direction in which each one counts.
+    """
+    scorer = model.scorers[0]
+    positive = model.card.positive
+    axes = panels(1, 1, 4.4)
+    truth = experiment.cohort.labels == positive
+    logs = scorer.log_counts(experiment.cohort.rows(scorer.layout.sites))
+    weights = scorer.evidence.weights
+    _plot_roc(axes[0, 0], truth, experiment.class_scores(positive), f"p({positive})")
     for site, target in _largest(weights, SINGLE_GENES):
-        name = _name(model, site, target)
-        _roc(axes[0, 0], truth, logs[:, site, target] * np.sign(weights[site, target]), name)
+        name = _target_name(model, site, target)
+        _plot_roc(axes[0, 0], truth, logs[:, site, target] * np.sign(weights[site, target]), name)
     axes[0, 0].set_title(plain(title))
     return png(axes)
 
 
-def score_clusters(model: ScoreModel, trials: Mapping[str, Experiment]) -> bytes:
-    positive, classes = model.card.positive, model.card.classes
+def score_clusters(model: ScoreModel, experiments: Mapping[str, Experiment]) -> bytes:
+    """Plots each sample's positive score against its score for the first other class."""
+    positive = model.card.positive
+    classes = model.card.classes
     other = next(name for name in classes if name != positive)
-    axes, charts = _grid(len(trials))
-    for chart, (title, trial) in zip(charts, trials.items(), strict=True):
-        points = np.column_stack([trial.of_class(positive), trial.of_class(other)])
-        _scatter(chart, points, trial.cohort.labels, classes)
-        chart.axvline(model.scorers[0].fitted.cutoff.value, color="grey", linestyle=":")
+    axes, charts = _grid(len(experiments))
+    for chart, (title, experiment) in zip(charts, experiments.items(), strict=True):
+        points = np.column_stack(
+            [experiment.class_scores(positive), experiment.class_scores(other)]
+        )
+        _scatter(chart, points, experiment.cohort.labels, classes)
+        chart.axvline(model.scorers[0].card.cutoff.value, color="grey", linestyle=":")
         chart.set(title=plain(title), xlabel=plain(f"p({positive})"), ylabel=plain(f"p({other})"))
     return png(axes)
 
 
 def training_charts(model: ScoreModel, cohort: Cohort) -> dict[str, bytes]:
-    """What the weights were made from. These samples are no test of them."""
-    scorer, labels = model.scorers[0], cohort.labels
-    logs = scorer.logs(cohort.rows(scorer.layout.sites))
-    rows = join(logs, cohort.extras)
+    """Draws the data that the weights were fitted on, and returns the charts by title.
+
+    These samples are no test of the weights.
+    """
+    scorer = model.scorers[0]
+    labels = cohort.labels
+    logs = scorer.log_counts(cohort.rows(scorer.layout.sites))
+    rows = join_features(logs, cohort.extras)
     factors = WeightedFactors(scorer.layout).fit(rows, labels)
     spaces = {"before weighting": rows, "after weighting": factors.transform(rows)}
     pca = panels(1, 2)
     for chart, (title, values) in zip(pca[0], spaces.items(), strict=True):
         values = values[:, : values.shape[1] - cohort.extras.shape[1]]
-        # A single factor has no second component.
+        # A column of zeros is added, since a single factor has no second component.
         points = PCA(2, random_state=0).fit_transform(np.column_stack([values, 0 * values[:, 0]]))
         _scatter(chart, points, labels, model.card.classes)
         chart.set(title=title, xlabel="component 1", ylabel="component 2")
     return {
         "Volcano plots": _volcanoes(model, factors),
-        "Weights": _weights(model),
+        "Weights": _weights_chart(model),
         "Principal components": png(pca),
         "Heat map": _heat_map(model, logs, labels),
     }
 
 
 def _volcanoes(model: ScoreModel, factors: WeightedFactors) -> bytes:
-    sites, targets = model.card.layout.sites, model.card.layout.panel.targets
+    sites = model.card.layout.sites
+    targets = model.card.layout.panel.targets
     shown = [(pair, site) for site in range(len(sites)) for pair in range(len(factors.pairs_))]
-    axes, charts = _grid(min(len(shown), MOST_COLUMNS * MOST_ROWS))
+    axes, charts = _grid(min(len(shown), MAX_COLUMNS * MAX_ROWS))
     for chart, (pair, site) in zip(charts, shown, strict=False):
         x, y = factors.log_fold_[pair, site], factors.significance_[pair, site]
         chart.scatter(x, y, 8, np.where(np.abs(x * y) > 10, "crimson", "grey"))
-        for turn, (target,) in enumerate(_largest(x * y, NAMED_IN_VOLCANO)):
-            place = {"xytext": (0, -10 - 9 * turn), "textcoords": "offset points", "ha": "center"}
+        for rank, (target,) in enumerate(_largest(x * y, NAMED_IN_VOLCANO)):
+            place = {"xytext": (0, -10 - 9 * rank), "textcoords": "offset points", "ha": "center"}
             line = {"arrowstyle": "-", "linewidth": 0.4}
             chart.annotate(
                 plain(targets[target]), (x[target], y[target]), size=7, arrowprops=line, **place
@@ -92,18 +115,21 @@ def _volcanoes(model: ScoreModel, factors: WeightedFactors) -> bytes:
     return png(axes)
 
 
-def _weights(model: ScoreModel) -> bytes:
-    axes, weights = panels(1, 1, 5), model.scorers[0].evidence.weights
+def _weights_chart(model: ScoreModel) -> bytes:
+    axes = panels(1, 1, 5)
+    weights = model.scorers[0].evidence.weights
     shown = sorted(_largest(weights, WEIGHTS_SHOWN), key=weights.__getitem__)
-    axes[0, 0].barh([_name(model, *each) for each in shown], [weights[each] for each in shown])
+    names = [_target_name(model, site, target) for site, target in shown]
+    axes[0, 0].barh(names, [weights[index] for index in shown])
     axes[0, 0].set_xlabel(plain(f"weight for {model.card.positive}"))
     return png(axes)
 
 
 def _heat_map(model: ScoreModel, logs: Array, labels: Array) -> bytes:
-    axes, order = panels(1, 1, 6.5, wide=True), np.argsort(labels, kind="stable")
+    axes = panels(1, 1, 6.5, wide=True)
+    order = np.argsort(labels, kind="stable")
     weights = model.scorers[0].evidence.weights
-    shown = sorted(_largest(weights, HEAT_MAP_ROWS), key=lambda each: -weights[each])
+    shown = sorted(_largest(weights, HEAT_MAP_ROWS), key=lambda index: -weights[index])
     values = np.array([logs[order, site, target] for site, target in shown])
     values = (values - values.mean(1, keepdims=True)) / values.std(1, keepdims=True).clip(1e-9)
     chart = axes[0, 0]
@@ -111,23 +137,25 @@ def _heat_map(model: ScoreModel, logs: Array, labels: Array) -> bytes:
     chart.figure.colorbar(image, label="log count, in standard deviations")
     names, firsts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     chart.set_xticks(firsts + counts / 2 - 0.5, map(plain, names))
-    chart.set_yticks(range(len(shown)), [_name(model, *each) for each in shown], fontsize=8)
+    row_names = [_target_name(model, site, target) for site, target in shown]
+    chart.set_yticks(range(len(shown)), row_names, fontsize=8)
     for first in firsts[1:]:
         chart.axvline(first - 0.5, color="black")
     return png(axes)
 
 
 def _grid(count: int) -> tuple[Array, Array]:
-    axes = panels(-(-count // MOST_COLUMNS), min(count, MOST_COLUMNS))
-    for spare in axes.flat[count:]:
-        spare.set_visible(False)
+    """Returns a grid of axes, and the first `count` of them. The others are hidden."""
+    axes = panels(math.ceil(count / MAX_COLUMNS), min(count, MAX_COLUMNS))
+    for unused in axes.flat[count:]:
+        unused.set_visible(False)
     return axes, axes.flat[:count]
 
 
-def _roc(chart: Any, truth: Mask, scores: Array, name: str) -> None:
+def _plot_roc(chart: Any, truth: Mask, scores: Array, name: str) -> None:
     if truth.any() and not truth.all():
-        alarms, found, _ = roc_curve(truth, scores)
-        chart.plot(alarms, found, label=plain(f" {name}: {auc(alarms, found):.3f}"))
+        fpr, tpr, _ = roc_curve(truth, scores)
+        chart.plot(fpr, tpr, label=plain(f" {name}: {auc(fpr, tpr):.3f}"))
         chart.legend(loc="lower right", title="AUC", fontsize=8)
     chart.set(xlabel="1 − specificity", ylabel="sensitivity")
 
@@ -139,10 +167,11 @@ def _scatter(chart: Any, points: Array, labels: Array, classes: tuple[str, ...])
 
 
 def _largest(weights: Array, count: int) -> list[tuple[int, ...]]:
+    """Returns the indices of the weights that are largest in absolute value."""
     order = np.argsort(-np.abs(weights), axis=None)[:count]
     return list(zip(*np.unravel_index(order, weights.shape), strict=True))
 
 
-def _name(model: ScoreModel, site: int, target: int) -> str:
+def _target_name(model: ScoreModel, site: int, target: int) -> str:
     layout = model.card.layout
     return plain(f"{layout.panel.targets[target]} {layout.sites[site]}".strip())

@@ -1,4 +1,4 @@
-"""How the score moves from visit to visit."""
+"""Follows each patient's score from visit to visit."""
 
 import re
 from collections import defaultdict
@@ -11,12 +11,15 @@ from mucosa.libs.mrna.scoring import Score
 from mucosa.libs.reports.charts import panels, plain, png
 from mucosa.libs.status import Status
 
-BEFORE = re.compile(r"(before|pre|baseline|screening|diagnosis)\b", re.IGNORECASE)
-MOST_NAMED = 10
+BASELINE_VISIT = re.compile(r"(before|pre|baseline|screening|diagnosis)\b", re.IGNORECASE)
+MAX_LEGEND_ENTRIES = 10
 
 
 class PairedTest(BaseModel, frozen=True):
-    """The paper's ratio paired t test, of each patient's last score against the first, plus one."""
+    """Holds the paper's ratio paired t test of each patient's last score against the first.
+
+    One is added to every score before the ratio is taken.
+    """
 
     patients: int
     ratio: float
@@ -24,53 +27,59 @@ class PairedTest(BaseModel, frozen=True):
 
 
 def visit_order(visits: list[str]) -> list[str]:
-    """By their numbers if only those differ; else a baseline first, and the rest as given."""
-    shapes = {re.sub(r"\d+", "0", visit.lower()) for visit in visits}
-    if len(shapes) == 1 and (min(shapes).count("0") == 1 or re.match(r"\d{4}-", visits[0])):
+    """Returns the names of visits in order of time.
+
+    Names that differ only in one number or in an ISO date are sorted by it. Otherwise a baseline
+    comes first, and the rest stay as given.
+    """
+    patterns = {re.sub(r"\d+", "0", visit.lower()) for visit in visits}
+    if len(patterns) == 1 and (min(patterns).count("0") == 1 or re.match(r"\d{4}-", visits[0])):
         return sorted(visits, key=lambda visit: list(map(int, re.findall(r"\d+", visit))))
-    return sorted(visits, key=lambda visit: bool(visit) and not BEFORE.match(visit))
+    return sorted(visits, key=lambda visit: bool(visit) and not BASELINE_VISIT.match(visit))
 
 
-def courses(scores: Sequence[Score]) -> dict[str, list[Score]]:
-    """The patients with several visits that were wholly scored."""
-    by_patient = defaultdict(list)
-    for each in scores:
-        if each.status == Status.OK:
-            by_patient[each.patient].append(each)
-    followed = {}
-    for patient, own in by_patient.items():
-        if len(by_visit := {each.visit: each for each in own}) > 1:
-            followed[patient] = [by_visit[visit] for visit in visit_order(list(by_visit))]
-    return followed
+def patient_courses(scores: Sequence[Score]) -> dict[str, list[Score]]:
+    """Returns the scores, in order of visit, of each patient with several `ok` visits."""
+    by_patient: dict[str, dict[str, Score]] = defaultdict(dict)
+    for score in scores:
+        if score.status == Status.OK:
+            by_patient[score.patient][score.visit] = score
+    return {
+        patient: [by_visit[visit] for visit in visit_order(list(by_visit))]
+        for patient, by_visit in by_patient.items()
+        if len(by_visit) > 1
+    }
 
 
-def paired_test(followed: dict[str, list[Score]], positive: str) -> PairedTest | None:
-    if len(followed) < 2:
+def paired_test(courses: dict[str, list[Score]], positive: str) -> PairedTest | None:
+    """Tests whether scores change from the first visit to the last, given two patients or more."""
+    if len(courses) < 2:
         return None
-    from scipy.stats import ttest_1samp  # slow to import, and one patient does without it
+    # SciPy is slow to import, and is not needed to score a single patient.
+    from scipy.stats import ttest_1samp
 
-    ends = np.log1p(
-        [[own[0].scores[positive], own[-1].scores[positive]] for own in followed.values()]
-    )
-    changes = ends[:, 1] - ends[:, 0]
+    first = np.log1p([course[0].scores[positive] for course in courses.values()])
+    last = np.log1p([course[-1].scores[positive] for course in courses.values()])
+    changes = last - first
     p = ttest_1samp(changes, 0).pvalue if np.ptp(changes) else None
     return PairedTest(patients=len(changes), ratio=np.exp(changes.mean()), p=p)
 
 
-def response_chart(followed: dict[str, list[Score]], positive: str, cutoff: float) -> bytes:
+def response_chart(courses: dict[str, list[Score]], positive: str, cutoff: float) -> bytes:
+    """Draws each patient's score by visit, and returns the chart as a PNG image."""
     axes = panels(1, 1, 4)
-    chart, longest = axes[0, 0], max(followed.values(), key=len)
-    for patient, own in followed.items():
-        chart.plot(
-            [each.scores[positive] for each in own], "o-", label=plain(f" {patient}"), clip_on=False
-        )
+    chart = axes[0, 0]
+    for patient, course in courses.items():
+        values = [score.scores[positive] for score in course]
+        chart.plot(values, "o-", label=plain(f" {patient}"), clip_on=False)
     chart.axhline(cutoff, color="grey", linestyle=":")
-    visits = [each.visit for each in longest]
-    shared = all([each.visit for each in own] == visits[: len(own)] for own in followed.values())
-    chart.set_xticks(
-        range(len(visits)), [plain(name) if shared else turn for turn, name in enumerate(visits, 1)]
+    visits = [score.visit for score in max(courses.values(), key=len)]
+    same_visits = all(
+        [score.visit for score in course] == visits[: len(course)] for course in courses.values()
     )
+    ticks = [plain(name) if same_visits else number for number, name in enumerate(visits, 1)]
+    chart.set_xticks(range(len(visits)), ticks)
     chart.set(ylim=(0, 100), xlabel="visit", ylabel=plain(f"p({positive})"))
-    if len(followed) <= MOST_NAMED:
+    if len(courses) <= MAX_LEGEND_ENTRIES:
         chart.legend()
     return png(axes)

@@ -1,4 +1,4 @@
-"""One sample's counts, and what the instrument said of them."""
+"""Represents a lane, and parses the probes and counts that every file format has."""
 
 import functools
 import math
@@ -13,7 +13,10 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import digest
 
-ENDOGENOUS, HOUSEKEEPING, POSITIVE, NEGATIVE = "endogenous", "housekeeping", "positive", "negative"
+ENDOGENOUS = "endogenous"
+HOUSEKEEPING = "housekeeping"
+POSITIVE = "positive"
+NEGATIVE = "negative"
 MONTH = r"(jan|feb|m[aä]r|mrz|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 DATE = re.compile(
     rf"\d\d?[-./ ]+{MONTH}([-./ ]\d+)?|{MONTH}[-./ ]\d+|\d+[-./]\d+[-./]\d+( [\d:]+)?|[34]\d{{4}}",
@@ -23,19 +26,22 @@ DATE = re.compile(
 
 @dataclass(frozen=True)
 class Probes:
-    """The RNA probes among a file's rows."""
+    """Holds the name, the class and the row number of each RNA probe in a file."""
 
     names: tuple[str, ...]
     kinds: tuple[str, ...]
     rows: tuple[int, ...]
 
     def of_kind(self, *kinds: str) -> tuple[str, ...]:
+        """Returns the names of the probes that have any of these classes."""
         pairs = zip(self.names, self.kinds, strict=True)
         return tuple(name for name, kind in pairs if kind in kinds)
 
 
 @dataclass(frozen=True)
 class Lane:
+    """Holds one lane's raw counts, and what the instrument recorded about it."""
+
     name: str
     probes: Probes
     counts: Array
@@ -47,30 +53,33 @@ class Lane:
     scanner: str = ""
 
     @property
-    def state(self) -> str:
-        figures = self.fields, self.fields_counted, self.binding_density, self.is_sprint
+    def fingerprint(self) -> str:
+        """Returns a digest of the counts, the probes and the attributes that QC uses."""
+        metrics = self.fields, self.fields_counted, self.binding_density, self.is_sprint
         return digest(
             self.counts.tobytes(),
             "\n".join(self.probes.names + self.probes.kinds).encode(),
             self.code_set,
-            figures,
+            metrics,
         )
 
     @property
     def is_sprint(self) -> bool:
+        """Returns whether the scanner's ID is that of an nCounter SPRINT."""
         return self.scanner[4:5] == "P"
 
 
 def read_probes(classes: Sequence[str], names: Sequence[str], file: str) -> Probes:
+    """Returns the RNA probes among a file's rows, and refuses other assays and bad names."""
     try:
-        return _probes(tuple(classes), tuple(names))
+        return _parse_probes(tuple(classes), tuple(names))
     except ValueError as error:
         raise InputError(f"{file} {error}") from error
 
 
 @functools.lru_cache(maxsize=16)
-def _probes(classes: tuple[str, ...], names: tuple[str, ...]) -> Probes:
-    kinds = [each.strip().lower() for each in classes]
+def _parse_probes(classes: tuple[str, ...], names: tuple[str, ...]) -> Probes:
+    kinds = [code_class.strip().lower() for code_class in classes]
     if any(re.fullmatch(r"endogenous\ds", kind) for kind in kinds):
         raise ValueError("is a PlexSet file, with eight samples in a lane; export a count table")
     if ENDOGENOUS not in kinds:
@@ -99,15 +108,17 @@ def _probes(classes: tuple[str, ...], names: tuple[str, ...]) -> Probes:
     return Probes(tuple(kept.values()), tuple(kinds[row] for row in kept), tuple(kept))
 
 
-# Three zeros could be a thousand.
+# At most two zeros may follow the separator, since 1.000 could mean a thousand.
 WHOLE_NUMBER = re.compile(r"(\d{1,12})(?:[.,]0{1,2})?")
 
 
 def read_counts(cells: Sequence[str], probes: Probes, lane: str) -> Array:
+    """Returns the probes' counts from a column of cells, which must be whole numbers."""
     texts = [cells[row].strip() for row in probes.rows]
     if not (all(texts) and "".join(texts).isdecimal()):
         for index, text in enumerate(texts):
-            if not (found := WHOLE_NUMBER.fullmatch(text)):
+            found = WHOLE_NUMBER.fullmatch(text)
+            if not found:
                 raise InputError(
                     f"{lane} has '{text}' for {probes.names[index]}; raw counts are whole numbers, "
                     "without separators of thousands"

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 from sklearn.model_selection import cross_val_score
 
+from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.analysis.evaluation import run_experiments
 from mucosa.libs.mrna.analysis.therapy import visit_order
 from mucosa.libs.mrna.cohort import stratified_group_folds
@@ -31,14 +32,16 @@ def model(source):
 
 
 def test_the_six_factors_are_the_papers(model, source):
-    cohort, layout = cohort_for(model, source), model.card.layout
+    cohort = cohort_for(model, source)
+    layout = model.card.layout
     pipeline = score_pipeline(layout, model.card.recipe)[:2].fit(
         cohort.rows(layout.sites), cohort.labels
     )
-    logs = model.scorers[0].logs(cohort.rows(layout.sites))
+    logs = model.scorers[0].log_counts(cohort.rows(layout.sites))
     eoe, gerd = (logs[cohort.labels == name, 1, 0] for name in ("EoE", "GERD"))
     weight = -np.log10(mannwhitneyu(eoe, gerd).pvalue) * (eoe.mean() - gerd.mean())
-    weights, factors = pipeline[1].weights_, pipeline.transform(cohort.rows(layout.sites))
+    weights = pipeline[1].weights_
+    factors = pipeline.transform(cohort.rows(layout.sites))
     assert (pipeline[1].pairs_[2], factors.shape) == (("EoE", "GERD"), (46, 6))
     assert weights[2, 1, 0] == pytest.approx(weight)
     np.testing.assert_allclose(factors[:, 5], logs[:, 1] @ weights[2, 1])
@@ -53,16 +56,44 @@ def test_a_stored_model_scores_as_scikit_learn_does(source, tmp_path, classifier
         tmp_path
     )
     model = ScoreModel.load(tmp_path)
-    own, layout = cohort_for(model, training), model.card.layout
-    pipeline = score_pipeline(layout, model.card.recipe).fit(own.rows(layout.sites), own.labels)
+    cohort = cohort_for(model, training)
+    layout = model.card.layout
+    pipeline = score_pipeline(layout, model.card.recipe).fit(
+        cohort.rows(layout.sites), cohort.labels
+    )
     rows = cohort_for(model, source).rows(layout.sites)
     np.testing.assert_allclose(
         model.scorers[0].scores(rows), 100 * pipeline.predict_proba(rows), atol=0.006
     )
 
 
+def test_predict_scores_a_manifest_a_folder_or_a_file(tmp_path):
+    lanes = tmp_path / "lanes"
+    manifest, _ = write_cohort(lanes, 0, {"train": {"EoE": 6, "Control": 6}})
+    both_sites = read_source(str(manifest))
+    distal = {name: row for name, row in both_sites.rows.items() if row["site"] == "distal"}
+    recipe = Recipe(classifier="logistic")
+    model = train_model(both_sites, recipe)
+    scores = model.predict(str(manifest))
+    assert scores == score_source(model, both_sites)
+    assert [score.call for score in scores] == ["EoE"] * 6 + ["Control"] * 6
+    with pytest.raises(InputError, match="give a manifest"):
+        model.predict(str(lanes))
+
+    train_model(replace(both_sites, rows=distal), recipe).save(tmp_path / "model")
+    model = ScoreModel.load(tmp_path / "model")
+    by_file = {score.patient: score for score in model.predict(str(lanes))}
+    (alone,) = model.predict(str(lanes / "train-EoE-1_distal.RCC"))
+    assert by_file.keys() == both_sites.lanes.keys()
+    assert alone == by_file["train-EoE-1_distal.RCC"]
+    assert (alone.status, alone.call) == ("ok", "EoE")
+    with pytest.raises(InputError, match="does not exist"):
+        model.predict(str(lanes / "gone.RCC"))
+
+
 def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
-    cohort, layout = cohort_for(model, source), model.card.layout
+    cohort = cohort_for(model, source)
+    layout = model.card.layout
     pipeline = score_pipeline(layout, model.card.recipe)
     assert (
         cross_val_score(
@@ -74,28 +105,34 @@ def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
 
 def test_shuffled_labels_score_by_chance(model, source):
     recipe = model.card.recipe.model_copy(update={"repeats": 3, "folds": 3})
-    trials = run_experiments(model, cohort_for(model, source), recipe, serial_map, shuffled=True)
-    assert trials["cross-validation"].figures.macro_auc > 0.85
-    assert 0.35 < trials["cross-validation, labels shuffled"].figures.macro_auc < 0.65
+    experiments = run_experiments(
+        model, cohort_for(model, source), recipe, serial_map, shuffled=True
+    )
+    assert experiments["cross-validation"].metrics.macro_auc > 0.85
+    assert 0.35 < experiments["cross-validation, labels shuffled"].metrics.macro_auc < 0.65
 
 
 def test_the_call_is_eoe_from_the_cutoff_even_if_another_class_scores_higher(source):
     model = train_model(source, Recipe(trees=50, classifier="logistic", cutoff=0.05))
     scores = score_cohort(cohort_for(model, source), model.scorers, "EoE")
-    assert all((each.call == "EoE") == (each.scores["EoE"] >= 0.05) for each in scores)
-    assert any(each.call == "EoE" and each.scores["EoE"] < 10 for each in scores)
-    assert all(bool(each.marker) == (each.call == "EoE") for each in scores)
+    assert all((score.call == "EoE") == (score.scores["EoE"] >= 0.05) for score in scores)
+    assert any(score.call == "EoE" and score.scores["EoE"] < 10 for score in scores)
+    assert all(bool(score.marker) == (score.call == "EoE") for score in scores)
 
 
 def test_the_marker_limit_is_the_mean_and_two_standard_errors(model, source):
-    cohort, scorer = cohort_for(model, source), model.scorers[0]
+    cohort = cohort_for(model, source)
+    scorer = model.scorers[0]
     panel = model.card.layout.panel
-    counts = scorer.fitted.reference.normalise(cohort.counts, panel)[
+    counts = scorer.card.reference.normalise(cohort.counts, panel)[
         ..., panel.genes.index("IGHE")
     ].mean(1)
-    others, loop = counts[cohort.labels != "EoE"], scorer.fitted.marker
-    assert loop.high_above == pytest.approx(others.mean() + 2 * others.std(ddof=1) / 26**0.5)
-    assert loop.high == (counts[cohort.labels == "EoE"] > loop.high_above).sum() == 20 - loop.low
+    others = counts[cohort.labels != "EoE"]
+    marker = scorer.card.marker
+    assert marker.high_above == pytest.approx(others.mean() + 2 * others.std(ddof=1) / 26**0.5)
+    assert (
+        marker.high == (counts[cohort.labels == "EoE"] > marker.high_above).sum() == 20 - marker.low
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +155,7 @@ def test_a_lane_unlike_the_cohort_is_never_called(model, source, spoil, cause, s
         for name, lane in source.lanes.items()
     }
     scores = score_source(ScoreModel(card, scorers), replace(source, lanes=lanes))
-    (withheld,) = (each for each in scores if each.status != "ok")
+    (withheld,) = (score for score in scores if score.status != "ok")
     assert (withheld.patient, withheld.call) == ("train-Control-1", None)
     assert cause in withheld.reasons[0]
 
@@ -134,7 +171,7 @@ def test_folds_keep_a_patients_visits_together():
     patients = np.arange(60) % 20
     folds = stratified_group_folds(patients % 2, patients, 5, np.random.default_rng(0))
     assert [
-        (each.sum(), len(set(patients[each])), (patients[each] % 2).sum()) for each in folds
+        (fold.sum(), len(set(patients[fold])), (patients[fold] % 2).sum()) for fold in folds
     ] == [(12, 4, 6)] * 5
 
 

@@ -39,7 +39,7 @@ def test_every_wrapping_of_an_rcc_file_reads_the_same(tmp_path, rcc):
         archive.writestr("__MACOSX/run/._d.RCC", "junk")
     found = counts_in(tmp_path)
     assert list(found) == ["a.RCC", "b.rcc", "c.RCC.gz", "run/d.RCC"]
-    assert all(each == found["a.RCC"] for each in found.values())
+    assert all(counts == found["a.RCC"] for counts in found.values())
     assert found["a.RCC"]["POS_A"] == int(re.search(r"POS_A\(128\),none,(\d+)", rcc)[1])
 
 
@@ -49,23 +49,27 @@ def test_no_lane_is_passed_over(tmp_path, rcc):
     (tmp_path / "b.txt").write_text(rcc.replace("\r\n", " \n"), encoding="utf-16")
     (tmp_path / "c.RCC.xlsx").touch()
     (tmp_path / "notes.txt").write_text("Run of March")
-    with zipfile.ZipFile(inner := io.BytesIO(), "w") as archive:
+    inner = io.BytesIO()
+    with zipfile.ZipFile(inner, "w") as archive:
         archive.writestr("d.RCC", rcc)
     with zipfile.ZipFile(tmp_path / "outer.zip", "w") as archive:
         archive.writestr("inner.ZIP", inner.getvalue())
         archive.writestr("more.7z", "")
     with tarfile.open(tmp_path / "GSE0_RAW.tar", "w") as tar:
-        (member := tarfile.TarInfo("e.RCC.gz")).size = len(content := gzip.compress(rcc.encode()))
+        content = gzip.compress(rcc.encode())
+        member = tarfile.TarInfo("e.RCC.gz")
+        member.size = len(content)
         tar.addfile(member, io.BytesIO(content))
     found = counts_in(tmp_path)
     assert "saved as a workbook" in found.pop("c.RCC.xlsx") and "unpack it" in found.pop("more.7z")
     assert list(found) == ["e.RCC.gz", "a.RCC.csv", "b.txt", "inner.ZIP/d.RCC"]
-    assert all("CCL26" in each and each == found["e.RCC.gz"] for each in found.values())
+    assert all("CCL26" in counts and counts == found["e.RCC.gz"] for counts in found.values())
     assert counts_in(tmp_path / "a.RCC.csv") == {"a.RCC.csv": found["e.RCC.gz"]}
 
 
 def test_an_archive_named_after_its_lanes_is_an_archive_and_has_a_limit(tmp_path, rcc):
-    with zipfile.ZipFile(path := tmp_path / "run.RCC.zip", "w") as archive:
+    path = tmp_path / "run.RCC.zip"
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("a.RCC", rcc)
         archive.writestr("b.RCC", rcc)
     assert list(counts_in(path)) == ["a.RCC", "b.RCC"]
@@ -188,7 +192,7 @@ def test_a_manifest_picks_lanes_from_a_table(tmp_path):
 def test_manifests_that_contradict_themselves(tmp_path, rows, cause):
     (tmp_path / "m.csv").write_text(f"path,patient,site,label\n{rows}")
     with pytest.raises(InputError, match=cause):
-        [each.label for each in read_source(str(tmp_path / "m.csv")).samples()]
+        [sample.label for sample in read_source(str(tmp_path / "m.csv")).samples()]
 
 
 def test_the_odd_files(real_data):
