@@ -1,4 +1,4 @@
-"""`mucosa eoe evaluate`"""
+"""Runs `mucosa eoe evaluate`, which tests a classifier on labelled images."""
 
 import sys
 
@@ -10,17 +10,21 @@ from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import read_entries, to_test_on
+from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
-from mucosa.ray_jobs.steps.eoe_scoring import Reader
+from mucosa.ray_jobs.steps.eoe_scoring import score_images
 
 
 def run(config: EoeEvaluate) -> int:
-    listed, model = read_entries(config.data), Classifier.load(config.model)
-    card, (entries, left_out) = model.card, by_stain(listed)
+    """Evaluates the model on the patients that it has not seen, and returns the exit status."""
+    listed = read_entries(config.data)
+    model = Classifier.load(config.model)
+    card = model.card
+    entries, left_out = by_stain(listed)
     if unknown := check_labels(entries) - set(card.classes):
         raise InputError(f"the label '{min(unknown)}' is neither of the model's {card.classes}")
     entries = to_test_on(entries)
@@ -36,10 +40,12 @@ def run(config: EoeEvaluate) -> int:
         start_workers(output, entries) as workers,
     ):
         scorer = model.on(workers.device).scorer(config)
-        readings = Reader(workers, output.work, config.mpp).read(entries, scorer)
+        cache = SlideCache(workers, output.work, config.mpp)
+        results = score_images(cache, entries, scorer)
+        _, positive = card.classes
         scored = [
-            ScoredImage(entry, entry.label == card.classes[1], each.load())
-            for entry, each in zip(entries, readings, strict=True)
+            ScoredImage(entry, entry.label == positive, cached.load())
+            for entry, cached in zip(entries, results, strict=True)
         ]
         evaluation = evaluate(scored, card.strategy, config)
         log_lines(*evaluation.not_called, f"Accuracy: {evaluation.by_image.accuracy}")

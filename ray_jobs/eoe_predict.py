@@ -1,4 +1,4 @@
-"""`mucosa eoe predict`"""
+"""Runs `mucosa eoe predict`, which classifies images."""
 
 import sys
 import time
@@ -15,16 +15,19 @@ from mucosa.libs.io.tables import csv_text
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.status import Status
+from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
-from mucosa.ray_jobs.steps.eoe_scoring import Reader
+from mucosa.ray_jobs.steps.eoe_scoring import score_images
 
 
 def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
-    listed, model = read_entries(config.data), Classifier.load(config.model)
+    """Writes each image's prediction and heat map, and returns the exit status."""
+    listed = read_entries(config.data)
+    model = Classifier.load(config.model)
     entries, left_out = by_stain(listed)
     identity = model.scorer(config).identity
     with (
@@ -35,15 +38,18 @@ def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     ):
         scorer = model.on(workers.device).scorer(config)
         started = time.perf_counter()
-        readings = Reader(workers, output.work, config.mpp).read(entries, scorer)
+        cache = SlideCache(workers, output.work, config.mpp)
+        results = score_images(cache, entries, scorer)
         output.make_picture_folders("heat_maps")
-        predictions, pictures = [], dict[str, bytes]()
-        for entry, reading in zip(entries, (each.load() for each in readings), strict=True):
-            predictions.append(Prediction.of(entry.name, reading, model.card.classes, config))
-            if reading.reason:
-                log_lines(reading.reason)
-            if reading.coverage.read:
-                picture = heat_map(reading)
+        predictions = []
+        pictures: dict[str, bytes] = {}
+        for entry, cached in zip(entries, results, strict=True):
+            patch_scores = cached.load()
+            predictions.append(Prediction.of(entry.name, patch_scores, model.card.classes, config))
+            if patch_scores.reason:
+                log_lines(patch_scores.reason)
+            if patch_scores.coverage.read:
+                picture = heat_map(patch_scores)
                 write_atomic(
                     output.folder / "heat_maps" / f"{file_name_for(entry.name)}.jpg", picture
                 )
@@ -51,7 +57,7 @@ def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
                     pictures[entry.name] = picture
         table = pd.DataFrame(map(dict, predictions), columns=list(Prediction.model_fields))
         write_atomic(output.folder / "predictions.csv", csv_text(table))
-        calls = Counter(each.label or each.status for each in predictions)
+        calls = Counter(prediction.label or prediction.status for prediction in predictions)
         log_lines(", ".join(f"{count} {name}" for name, count in calls.items()))
         summary = {
             "model": model.about,
@@ -61,7 +67,8 @@ def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
             "seconds": round(time.perf_counter() - started, 3),
         }
         output.finish(summary, card=model.card, pictures=pictures, vote=config)
-    return ALL_DONE if all(each.status == Status.OK for each in predictions) else SOME_FAILED
+    all_ok = all(prediction.status == Status.OK for prediction in predictions)
+    return ALL_DONE if all_ok else SOME_FAILED
 
 
 if __name__ == "__main__":

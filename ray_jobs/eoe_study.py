@@ -1,37 +1,39 @@
-"""`mucosa eoe study`"""
+"""Runs `mucosa eoe study`, which repeats the paper's comparison of strategies on a cohort."""
 
 import sys
-from collections.abc import Sequence
-
-import numpy as np
 
 from mucosa.conf.schema import EoeStudy
-from mucosa.libs.eoe.cohort import Split, classes_of, given_splits, splits_of
-from mucosa.libs.eoe.evaluation import Evaluation, evaluate
-from mucosa.libs.eoe.pictures import patch_histograms, roc_space
-from mucosa.libs.eoe.settings import Strategy, Vote
-from mucosa.libs.eoe.texture import BASELINES, TextureScorer, baseline_scores
+from mucosa.libs.eoe.cohort import classes_of, entries_of, given_splits, splits_of
+from mucosa.libs.eoe.settings import Strategy
+from mucosa.libs.eoe.study import (
+    evaluate_baselines,
+    evaluate_pooled,
+    plot_against_control,
+    plot_methods,
+    smallest_patch_strategy,
+)
+from mucosa.libs.eoe.texture import TextureScorer
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import read_entries
-from mucosa.libs.metrics import BinaryMetrics, binary_metrics
+from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.config import group_option
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
-from mucosa.ray_jobs.steps.eoe_scoring import Reader
+from mucosa.ray_jobs.steps.eoe_scoring import score_images
 from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
 
 
 def run(config: EoeStudy) -> int:
+    """Trains and tests each strategy and baseline, reports them, and returns the exit status."""
     listed = read_entries(config.data)
     entries, left_out = by_stain(listed)
     classes = classes_of(entries, config.positive)
-    given_splits(entries, by_fold=True)
+    given_splits(entries, by_fold=True)  # This refuses a faulty split before any work is done.
     strategies = [Strategy(**group_option("strategy", name)) for name in config.strategies]
-    # The paper's control is on its smallest patches.
-    controlled = min(strategies, key=lambda each: each.patch_px or np.inf)
+    control_strategy = smallest_patch_strategy(strategies)
     # torch is slow to import, and a mistake in the manifest should not have to wait for it.
     from mucosa.ray_jobs.steps.eoe_training import ClassifierTrainer, Run
 
@@ -39,91 +41,61 @@ def run(config: EoeStudy) -> int:
         open_output(config, (), inputs_fingerprint(entries)) as output,
         start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
-        reader, layouts, problems = Reader(workers, output.work, config.mpp), {}, list[str]()
-        # Every strategy gets the same images, so that their figures can be compared.
+        cache = SlideCache(workers, output.work, config.mpp)
+        grids = {}
+        problems: list[str] = []
+        # Every strategy gets the same images, so that their metrics can be compared.
         for strategy in strategies:
-            layouts[strategy], found = tile_grids(entries, strategy, config.mpp, workers)
-            entries, problems = list(layouts[strategy]), problems + found
-        classes_of(entries, config.positive)
-        sizes = {entry: layouts[controlled][entry].size for entry in entries}
+            grids[strategy], grid_problems = tile_grids(entries, strategy, config.mpp, workers)
+            entries = list(grids[strategy])
+            problems += grid_problems
+        # Both classes must remain among the images that could be read.
+        _, positive = classes_of(entries, config.positive)
+        sizes = {entry: grids[control_strategy][entry].size for entry in entries}
         splits = splits_of(sizes, config, by_fold=True)
         if not all(split.test for split in splits):
             raise InputError("no patient is left to test on; raise test_share=")
 
-        evaluations: dict[tuple[str, bool], Evaluation] = {}
+        evaluations = {}
+        control = None
         for strategy in strategies:
             log_lines(f"Strategy {strategy.name}")
-            kinds = [False, True] if strategy is controlled and config.control else [False]
-            runs = [Run(split, random_labels) for random_labels in kinds for split in splits]
-            school = ClassifierTrainer(reader, config, classes, strategy, layouts[strategy])
-            trained = school.train(runs)
-            problems += school.problems
-            for kind in kinds:
-                own = (
-                    each
-                    for run, each in zip(runs, trained, strict=True)
-                    if run.random_labels == kind
-                )
-                pooled = [image for each in own for image in each.scored]
-                evaluations[strategy.name, kind] = evaluate(pooled, strategy, Vote())
-            log_lines(f"  accuracy {evaluations[strategy.name, False].by_image.accuracy}")
+            runs = [Run(split) for split in splits]
+            if strategy is control_strategy and config.control:
+                runs += [Run(split, random_labels=True) for split in splits]
+            trainer = ClassifierTrainer(cache, config, classes, strategy, grids[strategy])
+            scored = [trained.scored for trained in trainer.train(runs)]
+            problems += trainer.problems
+            evaluations[strategy.name] = evaluate_pooled(scored[: len(splits)], strategy)
+            if control_scored := scored[len(splits) :]:
+                control = evaluate_pooled(control_scored, strategy)
+            log_lines(f"  accuracy {evaluations[strategy.name].by_image.accuracy}")
 
-        results = {each.name: evaluations[each.name, False] for each in strategies}
-        control = evaluations.get((controlled.name, True))
-        baselines = _baselines(splits, classes[1], reader)
-        problems += [reason for each in results.values() for reason in each.not_called]
+        entries = entries_of(splits)
+        results = score_images(cache, entries, TextureScorer())
+        textures = {
+            entry: cached.load().outputs for entry, cached in zip(entries, results, strict=True)
+        }
+        baselines = evaluate_baselines(splits, textures, positive)
+        for evaluation in evaluations.values():
+            problems += evaluation.not_called
         summary = {
             "classes": classes,
-            "splits": {each.name: [entry.name for entry in each.test] for each in splits},
-            "strategies": results,
+            "splits": {split.name: [entry.name for entry in split.test] for split in splits},
+            "strategies": evaluations,
             "baselines": baselines,
             "random_labels": control,
             "problems": list(dict.fromkeys(problems)),
             "left_out": left_out,
         }
-        methods = {name: each.by_image for name, each in results.items()} | baselines
-        histograms = {controlled.name: results[controlled.name].histograms}
-        if control:
-            histograms["random labels"] = control.histograms
+        name = control_strategy.name
         output.finish(
             summary,
             recipe=config,
-            roc_space=roc_space(
-                {name: (each.tpr.share, each.tnr.share) for name, each in methods.items()}
-            ),
-            histograms=patch_histograms(histograms, classes),
+            roc_space=plot_methods(evaluations, baselines),
+            histograms=plot_against_control(name, evaluations[name], control, classes),
         )
     return SOME_FAILED if problems else ALL_DONE
-
-
-def _baselines(splits: Sequence[Split], positive: str, reader: Reader) -> dict[str, BinaryMetrics]:
-    entries = list(dict.fromkeys(each for split in splits for each in split.train + split.test))
-    readings = (each.load() for each in reader.read(entries, TextureScorer()))
-    features = {
-        e: each.outputs[0] for e, each in zip(entries, readings, strict=True) if len(each.outputs)
-    }
-    parts = [
-        [[entry for entry in part if entry in features] for part in (split.train, split.test)]
-        for split in splits
-    ]
-    tested = [entry for _, test in parts for entry in test]
-    truth = np.array([entry.label == positive for entry in tested])
-    patients, figures = np.array([entry.patient for entry in tested]), {}
-    for name in BASELINES:
-        scores = np.concatenate(
-            [
-                baseline_scores(
-                    name,
-                    np.array([features[entry] for entry in train]),
-                    np.array([entry.label == positive for entry in train]),
-                    np.array([features[entry] for entry in test]),
-                )
-                for train, test in parts
-                if test
-            ]
-        )
-        figures[f"texture, {name}"] = binary_metrics(truth, scores >= 0, scores, patients)
-    return figures
 
 
 if __name__ == "__main__":

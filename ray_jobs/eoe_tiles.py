@@ -1,4 +1,4 @@
-"""`mucosa eoe tiles`"""
+"""Runs `mucosa eoe tiles`, which cuts images into a Parquet data set of patches."""
 
 import sys
 import time
@@ -15,6 +15,7 @@ from mucosa.ray_jobs.steps.eoe_tiles import tile_grids, write_tiles
 
 
 def run(config: EoeTiles) -> int:
+    """Writes the tiles of every readable image, and returns the exit status."""
     entries = read_entries(config.data)
     wanted, left_out = by_stain(entries)
     with (
@@ -22,13 +23,13 @@ def run(config: EoeTiles) -> int:
         start_workers(output, wanted) as workers,
     ):
         started = time.perf_counter()
-        layouts, problems = tile_grids(wanted, config.strategy, config.mpp, workers)
-        tiled, failures = write_tiles(layouts, output.work / "tiles", workers)
-        # Only now, so that no reader takes part of an image for all of it.
+        grids, problems = tile_grids(wanted, config.strategy, config.mpp, workers)
+        tiled, failures = write_tiles(grids, output.work / "tiles", workers)
+        # The shards are published only now, so that no reader takes part of an image for all of it.
         folder = output.folder / "tiles"
-        for shard in (path for each in tiled.values() for path in each.shards):
+        for shard in (path for image in tiled.values() for path in image.shards):
             link_or_copy(shard, folder / shard.name)
-        counts = {entry.name: len(each.patches) for entry, each in tiled.items()}
+        counts = {entry.name: len(image.patches) for entry, image in tiled.items()}
         log_lines(f"{sum(counts.values()):,} tiles of {len(counts)} images are in {folder}")
         summary = {
             "strategy": config.strategy,

@@ -1,4 +1,4 @@
-"""`mucosa eoe train`"""
+"""Runs `mucosa eoe train`, which trains a classifier and tests it on held-out patients."""
 
 import sys
 
@@ -12,22 +12,23 @@ from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import link_or_copy, to_path
 from mucosa.libs.manifest import read_entries
+from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
-from mucosa.ray_jobs.steps.eoe_scoring import Reader
 from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
 
 RESULTS = ("model.json", *net_files(CLASSIFIER), "tensorboard")
 
 
 def run(config: EoeTrain) -> int:
+    """Trains a classifier, writes its bundle and its report, and returns the exit status."""
     listed = read_entries(config.data)
     entries, left_out = by_stain(listed)
     classes = classes_of(entries, config.positive)
-    given_splits(entries, by_fold=False)
+    given_splits(entries, by_fold=False)  # This refuses a faulty split before any work is done.
     tiles = to_path(config.tiles) / "tiles" if config.tiles else None
     if tiles and not tiles.is_dir():
         raise InputError(f"tiles={config.tiles} is not the out= of `mucosa eoe tiles`")
@@ -40,21 +41,24 @@ def run(config: EoeTrain) -> int:
         open_output(config, RESULTS, inputs_fingerprint(entries)) as output,
         start_workers(output, entries, need_ray=not config.frozen) as workers,
     ):
-        layouts, problems = tile_grids(entries, config.strategy, config.mpp, workers)
-        classes_of(list(layouts), config.positive)
-        sizes = {entry: patches.size for entry, patches in layouts.items()}
+        grids, problems = tile_grids(entries, config.strategy, config.mpp, workers)
+        # Both classes must remain among the images that could be read.
+        classes_of(list(grids), config.positive)
+        sizes = {entry: patches.size for entry, patches in grids.items()}
         (split,) = splits_of(sizes, config, by_fold=False)
-        reader = Reader(workers, output.work, config.mpp)
-        school = ClassifierTrainer(reader, config, classes, config.strategy, layouts, tiles)
-        (trained,) = school.train([Run(split)])
+        cache = SlideCache(workers, output.work, config.mpp)
+        trainer = ClassifierTrainer(cache, config, classes, config.strategy, grids, tiles)
+        (trained,) = trainer.train([Run(split)])
 
-        card, nets = trained.card, {CLASSIFIER: export_net(trained.net, trained.net.spec)}
+        card = trained.card
+        nets = {CLASSIFIER: export_net(trained.net, trained.net.spec)}
         evaluation = evaluate(trained.scored, config.strategy, Vote()) if split.test else None
         if evaluation:
-            examples = [layouts[entry] for entry in split.train if config.int8]
-            card, nets = check_speedups(card, nets[CLASSIFIER], examples, trained.scored, reader)
-            for keys, trial in card.shortcuts.items():
-                log_lines(f"{keys} is {'allowed' if trial.allowed else 'refused'}: {trial.reason}")
+            calibration = [grids[entry] for entry in split.train] if config.int8 else []
+            card, nets = check_speedups(card, nets[CLASSIFIER], calibration, trained.scored, cache)
+            for overrides, check in card.shortcuts.items():
+                verdict = "allowed" if check.allowed else "refused"
+                log_lines(f"{overrides} is {verdict}: {check.reason}")
             card = card.model_copy(update={"held_out": evaluation.by_image})
             log_lines(f"Accuracy on patients that it has not seen: {evaluation.by_image.accuracy}")
         write_bundle(output.folder, card, nets)
@@ -66,13 +70,13 @@ def run(config: EoeTrain) -> int:
             "trained_on": [entry.name for entry in split.train],
             "tested_on": [entry.name for entry in split.test],
             "evaluation": evaluation,
-            "problems": problems + school.problems,
+            "problems": problems + trainer.problems,
             "left_out": left_out,
         }
         chart = evaluation and patch_histograms({"held out": evaluation.histograms}, classes)
         output.finish(summary, histograms=chart, backbone=config.backbone)
     uncalled = evaluation.not_called if evaluation else []
-    return SOME_FAILED if problems or school.problems or uncalled else ALL_DONE
+    return SOME_FAILED if problems or trainer.problems or uncalled else ALL_DONE
 
 
 if __name__ == "__main__":

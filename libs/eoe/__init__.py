@@ -1,1 +1,1 @@
-"""The image classifier for eosinophilic esophagitis, or any cohort of two classes."""
+"""Classifies images as eosinophilic esophagitis or not, or into any other two classes."""

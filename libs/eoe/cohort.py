@@ -1,8 +1,8 @@
-"""A labelled cohort: its two classes, and its division by patient."""
+"""Finds the two classes of a labelled cohort, and splits the cohort by patient."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,12 +17,20 @@ Sizes = Mapping[ManifestRow, tuple[int, int]]
 
 @dataclass(frozen=True)
 class Split:
+    """Holds the images to train on and those to test on, which share no patient."""
+
     name: str
     train: list[ManifestRow]
     test: list[ManifestRow]
 
 
+def entries_of(splits: Iterable[Split]) -> list[ManifestRow]:
+    """Returns every image that is in any of the splits, once."""
+    return list(dict.fromkeys(entry for split in splits for entry in split.train + split.test))
+
+
 def check_labels(entries: Sequence[ManifestRow]) -> set[str]:
+    """Returns the labels in use, and raises if one is missing or is spelt in two ways."""
     if unlabelled := [entry.name for entry in entries if not entry.label]:
         raise InputError(f"{unlabelled[0]} has no label; give a manifest with a label on every row")
     labels = {entry.label for entry in entries}
@@ -31,7 +39,7 @@ def check_labels(entries: Sequence[ManifestRow]) -> set[str]:
 
 
 def classes_of(entries: Sequence[ManifestRow], positive: str | None) -> tuple[str, str]:
-    """The negative class and the positive one."""
+    """Returns the negative class and the positive one."""
     labels = check_labels(entries)
     if len(labels) != 2:
         raise InputError(f"two classes are needed, and the labels are {sorted(labels)}")
@@ -40,7 +48,10 @@ def classes_of(entries: Sequence[ManifestRow], positive: str | None) -> tuple[st
 
 
 def given_splits(entries: list[ManifestRow], *, by_fold: bool) -> list[Split]:
-    """By the manifest's `fold` column if wanted, else by its `split`; none if it has neither."""
+    """Returns the splits that the manifest itself gives, which may be none.
+
+    They follow its `fold` column if it has one and `by_fold` is set, and otherwise its `split`.
+    """
     if by_fold and any(entry.fold for entry in entries):
         folds: dict[str, str] = {}
         for entry in entries:
@@ -49,19 +60,25 @@ def given_splits(entries: list[ManifestRow], *, by_fold: bool) -> list[Split]:
             if folds.setdefault(entry.patient, entry.fold) != entry.fold:
                 raise InputError(f"patient {entry.patient} is in two folds; a patient has one")
         return [
-            _divided(f"fold {fold}", entries, {name for name in folds if folds[name] == fold})
+            _split(f"fold {fold}", entries, {name for name in folds if folds[name] == fold})
             for fold in sorted(set(folds.values()))
         ]
     held_out = held_out_patients(entries, [])
-    return [_divided("the given split", entries, held_out)] if held_out else []
+    return [_split("the given split", entries, held_out)] if held_out else []
 
 
 def splits_of(sizes: Sizes, recipe: Recipe, *, by_fold: bool) -> list[Split]:
-    entries, rng = list(sizes), np.random.default_rng(recipe.seed)
+    """Returns the manifest's own splits, or else one random split by patient.
+
+    `sizes` has each image's width and height, by which a random split is stratified.
+    """
+    entries = list(sizes)
+    rng = np.random.default_rng(recipe.seed)
     if not (splits := given_splits(entries, by_fold=by_fold)):
         entries = _balanced(sizes, rng) if recipe.balance else entries
-        tested = set_aside({each: sizes[each] for each in entries}, recipe.test_share, rng)
-        splits = [_divided("a split by patient", entries, tested)]
+        strata = {entry: sizes[entry] for entry in entries}
+        test_patients = _sample_patients(strata, recipe.test_share, rng)
+        splits = [_split("a split by patient", entries, test_patients)]
     labels = {entry.label for entry in sizes}
     for split in splits:
         if missing := labels - {entry.label for entry in split.train}:
@@ -70,38 +87,49 @@ def splits_of(sizes: Sizes, recipe: Recipe, *, by_fold: bool) -> list[Split]:
 
 
 def validation_split(train: list[ManifestRow], recipe: Recipe) -> Split:
-    """The patients that decide when to stop; none unless both parts then have both classes."""
+    """Splits off, as `test`, the patients that decide when training stops.
+
+    None are split off unless both parts then have both classes.
+    """
     rng = np.random.default_rng([recipe.seed, 1])
-    split = _divided("", train, set_aside(dict.fromkeys(train), recipe.watch_share, rng))
+    split = _split("", train, _sample_patients(dict.fromkeys(train), recipe.watch_share, rng))
     if all(len({entry.label for entry in part}) == 2 for part in (split.train, split.test)):
         return split
     return Split("", train, [])
 
 
-def set_aside(
+def _sample_patients(
     strata: Mapping[ManifestRow, Hashable], share: float, rng: np.random.Generator
 ) -> set[str]:
-    """Each class's patients are dealt in order of stratum, so each gets its share."""
-    labels, kinds = defaultdict(set), defaultdict(set)
+    """Returns a random share of each class's patients.
+
+    They are picked at even steps in order of stratum, so that each stratum gives its share.
+    """
+    labels = defaultdict(set)
+    patient_strata = defaultdict(set)
     for entry, stratum in strata.items():
         labels[entry.patient].add(entry.label)
-        kinds[entry.patient].add(str(stratum))
-    order = sorted(
-        (sorted(labels[name]), sorted(kinds[name]), rng.random(), name) for name in sorted(kinds)
-    )
+        patient_strata[entry.patient].add(str(stratum))
+    sort_keys = {
+        patient: (sorted(labels[patient]), sorted(patient_strata[patient]), rng.random(), patient)
+        for patient in sorted(labels)
+    }
+    ordered = sorted(sort_keys, key=lambda patient: sort_keys[patient])
     return {
-        name
-        for _, patients in itertools.groupby(order, key=lambda each: each[0])
-        for turn, (*_, name) in enumerate(patients)
-        if round((turn + 1) * share) > round(turn * share)
+        patient
+        for _, patients in itertools.groupby(ordered, key=lambda patient: labels[patient])
+        for index, patient in enumerate(patients)
+        if round((index + 1) * share) > round(index * share)
     }
 
 
 def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestRow]:
+    """Drops images at random until each image size has as many of one class as of the other."""
     groups = defaultdict(list)
     for entry, size in sizes.items():
         groups[size, entry.label].append(entry)
-    labels, kept = {label for _, label in groups}, set()
+    labels = {label for _, label in groups}
+    kept = set()
     for (size, _), group in groups.items():
         fewest = min(len(groups.get((size, label), ())) for label in labels)
         kept |= {group[index] for index in rng.permutation(len(group))[:fewest]}
@@ -110,9 +138,9 @@ def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestRow]:
     return [entry for entry in sizes if entry in kept]
 
 
-def _divided(name: str, entries: list[ManifestRow], tested: set[str]) -> Split:
+def _split(name: str, entries: list[ManifestRow], test_patients: set[str]) -> Split:
     return Split(
         name,
-        [entry for entry in entries if entry.patient not in tested],
-        [entry for entry in entries if entry.patient in tested],
+        [entry for entry in entries if entry.patient not in test_patients],
+        [entry for entry in entries if entry.patient in test_patients],
     )

@@ -13,65 +13,73 @@ from mucosa.libs.arrays import Array, sigmoid
 from mucosa.libs.eoe.scoring import PatchScores
 from mucosa.libs.io.files import Location
 
-MOST_PATCHES = 100_000
-# Inverse strengths of the penalty. The second serves where there are too few patients to choose.
-PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1)
+MAX_PATCHES = 100_000
+# These are values of scikit-learn's C, the inverse strength of the penalty.
+C_VALUES = (1e-4, 1e-3, 1e-2, 1e-1)
+# This one serves where there are too few patients to choose by cross-validation.
+DEFAULT_C = 1e-3
 INNER_FOLDS = 4
 
 
 @dataclass(frozen=True)
 class Example:
-    features: Location  # a `PatchScores`
+    """Holds one training image's label and patient, and where its features are cached."""
+
+    features_path: Location  # a saved `PatchScores`
     patient: str
     positive: bool
 
 
 @dataclass(frozen=True)
 class Head:
+    """Turns the features of each patch into a probability, by a linear layer and a sigmoid."""
+
     weights: Array
     bias: float
 
     def __call__(self, features: PatchScores) -> PatchScores:
-        return replace(
-            features, outputs=sigmoid(features.outputs @ self.weights + self.bias)[:, None]
-        )
+        """Returns the same patch scores, with probabilities in place of the features."""
+        probabilities = sigmoid(features.outputs @ self.weights + self.bias)
+        return replace(features, outputs=probabilities[:, None])
 
 
 def fit_head(seed: int, random_labels: bool, examples: Sequence[Example]) -> Head:
-    """A logistic regression, whose penalty is chosen across the training patients."""
+    """Fits a logistic regression, whose penalty is cross-validated over the training patients."""
     rng = np.random.default_rng(seed)
-    each_at_most = max(1, MOST_PATCHES // len(examples))
-    rows = [
-        rng.permutation(PatchScores.load(each.features).outputs)[:each_at_most] for each in examples
+    max_per_image = max(1, MAX_PATCHES // len(examples))
+    samples = [
+        rng.permutation(PatchScores.load(example.features_path).outputs)[:max_per_image]
+        for example in examples
     ]
-    counts = [len(each) for each in rows]
-    patients = np.repeat([each.patient for each in examples], counts)
-    targets = np.repeat([each.positive for each in examples], counts)
+    counts = [len(sample) for sample in samples]
+    patients = np.repeat([example.patient for example in examples], counts)
+    targets = np.repeat([example.positive for example in examples], counts)
     if random_labels:
         targets = rng.random(len(targets)) < 0.5
     scaler = StandardScaler()
-    features = scaler.fit_transform(np.vstack(rows))
-    fitted = _regression(_best_penalty(features, targets, patients)).fit(features, targets)
+    features = scaler.fit_transform(np.vstack(samples))
+    fitted = _regression(_best_c(features, targets, patients)).fit(features, targets)
+    # The scaling is folded into the layer, which then takes the features as they are.
     weights = fitted.coef_[0] / scaler.scale_
     return Head(weights, float(fitted.intercept_[0] - weights @ scaler.mean_))
 
 
-def _regression(penalty: float) -> LogisticRegression:
-    return LogisticRegression(C=penalty, class_weight="balanced", max_iter=500)
+def _regression(c: float) -> LogisticRegression:
+    return LogisticRegression(C=c, class_weight="balanced", max_iter=500)
 
 
-def _best_penalty(features: Array, targets: Array, patients: Array) -> float:
+def _best_c(features: Array, targets: Array, patients: Array) -> float:
     if len(set(patients)) < INNER_FOLDS:
-        return PENALTIES[1]
+        return DEFAULT_C
     folds = list(GroupKFold(INNER_FOLDS).split(features, targets, patients))
     if any(len(set(targets[train])) < 2 for train, _ in folds):
-        return PENALTIES[1]
+        return DEFAULT_C
 
-    def loss(penalty: float) -> float:
-        guesses = np.empty(len(targets))
+    def loss(c: float) -> float:
+        probabilities = np.empty(len(targets))
         for train, test in folds:
-            fitted = _regression(penalty).fit(features[train], targets[train])
-            guesses[test] = fitted.predict_proba(features[test])[:, 1]
-        return float(log_loss(targets, guesses))
+            fitted = _regression(c).fit(features[train], targets[train])
+            probabilities[test] = fitted.predict_proba(features[test])[:, 1]
+        return float(log_loss(targets, probabilities))
 
-    return min(PENALTIES, key=loss)
+    return min(C_VALUES, key=loss)

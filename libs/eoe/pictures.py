@@ -1,4 +1,4 @@
-"""The classifier's pictures: a heat map over an image, and the paper's figures."""
+"""Draws the classifier's heat maps, and the paper's figures."""
 
 from collections.abc import Mapping
 
@@ -13,28 +13,29 @@ from mucosa.libs.reports.pictures import heat, jpeg
 Histograms = tuple[list[int], list[int]]
 
 
-def heat_map(reading: PatchScores) -> bytes:
-    """The mean probability of the patches over each pixel."""
-    preview = simplejpeg.decode_jpeg(reading.preview)
-    scale = preview.shape[1] / reading.size[0]
+def heat_map(patch_scores: PatchScores) -> bytes:
+    """Returns a JPEG of the image, tinted by the mean probability of the patches on each pixel."""
+    preview = simplejpeg.decode_jpeg(patch_scores.preview)
+    image_width, _ = patch_scores.size
+    scale = preview.shape[1] / image_width
     totals = np.zeros((*preview.shape[:2], 2), np.float32)
-    boxes = np.rint(reading.boxes * scale).astype(int).tolist()
-    for (x, y, width, height), probability in zip(boxes, reading.outputs[:, 0], strict=True):
+    boxes = np.rint(patch_scores.boxes * scale).astype(int).tolist()
+    for (x, y, width, height), probability in zip(boxes, patch_scores.probabilities, strict=True):
         totals[y : y + max(1, height), x : x + max(1, width)] += probability, 1
     total, count = cv2.split(totals)
     return jpeg(heat(preview, total / count.clip(1), count > 0))
 
 
 def roc_space(points: Mapping[str, tuple[float, float]]) -> bytes:
-    """`points` has each method's true positive and true negative rate."""
+    """Plots each method in ROC space as a PNG, from its true positive and true negative rate."""
     axes = panels(1, 1, 5.2)
     chart = axes[0, 0]
     for accuracy in (0.5, 0.85):
         offset = 2 * accuracy - 1
         chart.plot([0, 1 - offset], [offset, 1], color="#9ab", linewidth=1)
         chart.annotate(f"{accuracy:.0%}", ((1 - offset) / 2, (1 + offset) / 2), color="#567")
-    for marker, (name, (found, cleared)) in zip("osD^vP*X", points.items(), strict=False):
-        chart.plot(1 - cleared, found, marker, label=plain(name), markersize=8, clip_on=False)
+    for marker, (name, (tpr, tnr)) in zip("osD^vP*X", points.items(), strict=False):
+        chart.plot(1 - tnr, tpr, marker, label=plain(name), markersize=8, clip_on=False)
     chart.set(
         xlabel="1 − true negative rate", ylabel="true positive rate", xlim=(0, 1), ylim=(0, 1)
     )
@@ -44,6 +45,7 @@ def roc_space(points: Mapping[str, tuple[float, float]]) -> bytes:
 
 
 def patch_histograms(runs: Mapping[str, Histograms], classes: tuple[str, str]) -> bytes:
+    """Plots as a PNG each run's patches by probability, with one panel for each class."""
     axes = panels(len(runs), 2, 2.6)
     for row, (run, histograms) in zip(axes, runs.items(), strict=True):
         for chart, name, counts in zip(row, classes, histograms, strict=True):

@@ -1,4 +1,4 @@
-"""What a user can set for the classifier. Light enough for `--help` to import."""
+"""Defines the classifier's settings, with imports light enough for `--help`."""
 
 from typing import Literal, Self
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, model_validator
 
 
 class Strategy(BaseModel, frozen=True, extra="forbid"):
-    """How an image becomes the pictures that the net sees."""
+    """Says how an image is cut and resized into the net's inputs."""
 
     name: str = Field(description="strategy=whole_1000|whole_224|patch_448|patch_224 sets these")
     input_px: int = Field(ge=32, le=2048, description="side of what the net sees")
@@ -18,10 +18,13 @@ class Strategy(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def is_whole(self) -> bool:
+        """Returns whether the net sees the whole image at once, and not patches of it."""
         return self.patch_px is None and self.patch_um is None
 
 
 class Vote(BaseModel, frozen=True, extra="forbid"):
+    """Says how the probabilities of an image's patches become one call."""
+
     aggregate: Literal["vote", "mean", "clusters"] = Field(
         "vote", description="from patches to a call: vote, mean (probability) or clusters"
     )
@@ -31,7 +34,10 @@ class Vote(BaseModel, frozen=True, extra="forbid"):
 
 
 class Speedup(BaseModel, frozen=True, extra="forbid"):
-    """Faster ways to run a classifier on CPUs. Its training finds which leave the calls alone."""
+    """Chooses faster ways to run a classifier on CPUs.
+
+    A model allows only those that changed no held-out call when it was trained.
+    """
 
     precision: Literal["full", "int8"] = Field(
         "full", description="full, or int8 for speed on CPUs"
@@ -39,14 +45,19 @@ class Speedup(BaseModel, frozen=True, extra="forbid"):
     share: bool = Field(False, description="overlapping patches share their first layers, on CPUs")
 
     @property
-    def typed(self) -> str:
-        """The keys that ask for it. Empty if it is none."""
-        return " ".join(
-            ["precision=int8"] * (self.precision == "int8") + ["share=true"] * self.share
-        )
+    def overrides(self) -> str:
+        """Returns the command-line overrides that ask for this speed-up, or "" if there is none."""
+        overrides = []
+        if self.precision == "int8":
+            overrides.append("precision=int8")
+        if self.share:
+            overrides.append("share=true")
+        return " ".join(overrides)
 
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
+    """Says how a cohort is split, and how a classifier is trained on it."""
+
     preset: str = Field(description="paper: its balanced split, no stain jitter, no early stop")
     description: str = Field("the lab's own images", description="what the data is, for reports")
     positive: str | None = Field(None, description="the label that means disease, if not plain")

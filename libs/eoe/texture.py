@@ -1,4 +1,4 @@
-"""The paper's baselines: 20 features of grey-level co-occurrence, and three linear classifiers."""
+"""Defines the paper's baselines: three linear classifiers on 20 co-occurrence features."""
 
 from dataclasses import dataclass, field
 
@@ -26,17 +26,20 @@ BASELINES = {
 
 @dataclass(frozen=True)
 class TextureScorer:
+    """Gives one row of texture features for a whole image, as a `PatchScorer`."""
+
     identity: str = "texture"
     strategy: Strategy = Strategy(name="whole_1000", input_px=1000)  # noqa: RUF009 (frozen)
     batch_px: int = 1
     limits: Limits = field(default_factory=dict)
 
     def __call__(self, patches: Patches) -> Array:
-        return np.array([texture_features(co_occurrence(each)) for each in patches.pictures()])
+        """Returns the 20 texture features of each patch."""
+        return np.array([texture_features(co_occurrence(pixels)) for pixels in patches.pictures()])
 
 
 def co_occurrence(picture: Rgb) -> Array:
-    """How often two grey levels are neighbours, in any of the eight directions."""
+    """Returns how often each two grey levels are neighbours, in any of the eight directions."""
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY).astype(np.int32) * LEVELS // 256
     pairs = [
         (grey[:, :-1], grey[:, 1:]),
@@ -52,7 +55,10 @@ def co_occurrence(picture: Rgb) -> Array:
 
 
 def texture_features(joint: Array) -> Array:
-    """Those of Haralick (1973), Soh and Tsatsoulis (1999) and Clausi (2002)."""
+    """Returns 20 features of a grey-level co-occurrence matrix.
+
+    They are those of Haralick (1973), Soh and Tsatsoulis (1999) and Clausi (2002).
+    """
     i: Array = np.arange(LEVELS).repeat(LEVELS).reshape(joint.shape)
     j: Array = i.T
     apart = np.abs(i - j)
@@ -63,8 +69,10 @@ def texture_features(joint: Array) -> Array:
     def entropy_of(values: Array) -> float:
         return float(entr(np.bincount(values.ravel(), joint.ravel())).sum())
 
-    centre, variance = mean(i), mean(i**2) - mean(i) ** 2
-    entropy, level_entropy = float(entr(joint).sum()), entropy_of(i)
+    centre = mean(i)
+    variance = mean(i**2) - mean(i) ** 2
+    entropy = float(entr(joint).sum())
+    level_entropy = entropy_of(i)
     information = max(0.0, 2 * level_entropy - entropy)
     features = {
         "autocorrelation": mean(i * j),
@@ -91,7 +99,7 @@ def texture_features(joint: Array) -> Array:
     return np.array(list(features.values()))
 
 
-def baseline_scores(name: str, features: Array, targets: Array, unseen: Array) -> Array:
-    """From 0 up, a score means positive."""
+def baseline_scores(name: str, features: Array, targets: Array, test_features: Array) -> Array:
+    """Fits the named baseline, and returns its test scores, which mean positive from 0 up."""
     fitted = make_pipeline(StandardScaler(), BASELINES[name]()).fit(features, targets)
-    return np.asarray(fitted.decision_function(unseen))
+    return np.asarray(fitted.decision_function(test_features))

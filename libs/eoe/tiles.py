@@ -1,4 +1,4 @@
-"""Patches as Parquet shards, a JPEG in each row."""
+"""Writes patches as Parquet shards, with a JPEG in each row."""
 
 from dataclasses import dataclass
 
@@ -14,31 +14,37 @@ from mucosa.libs.version import code_digest
 
 FORMAT_VERSION = 1
 SHARD_SIDE_PX = 3584
-# A larger region would be fresh memory each time, which costs as much as filling it.
+# A larger region would need a fresh allocation each time, which costs as much as filling it.
 READ_SIDE_PX = SHARD_SIDE_PX // 2
-# With colour at full resolution, which eosinophil granules need.
+# The colour is not subsampled, since eosinophil granules need it at full resolution.
 JPEG_QUALITY = 95
 
 
 @dataclass(frozen=True)
 class Shard:
+    """Holds the patches of one image that go into one Parquet file."""
+
     entry: ManifestRow
     patches: Patches
 
     @property
     def name(self) -> str:
-        entry, patches = self.entry, self.patches
+        """Returns the file's name, which is a digest of everything that decides its content."""
+        entry = self.entry
+        patches = self.patches
         layout = patches.file, patches.scaled_size, patches.side_px, patches.corners.tobytes()
         return f"{digest(code_digest(), entry.name, entry.patient, entry.label, *layout)}.parquet"
 
     def write(self, folder: Location) -> None:
-        entry, count = self.entry, len(self.patches)
+        """Reads the patches, and writes the file into `folder` atomically."""
+        entry = self.entry
+        count = len(self.patches)
         parts = self.patches.parts(READ_SIDE_PX)
         boxes = np.vstack([part.boxes for part in parts])
         images = [
-            simplejpeg.encode_jpeg(np.ascontiguousarray(each), JPEG_QUALITY, fastdct=False)
+            simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), JPEG_QUALITY, fastdct=False)
             for part in parts
-            for each in part.pictures()
+            for pixels in part.pictures()
         ]
         texts = {"path": entry.name, "patient": entry.patient, "label": entry.label}
         table = pa.table(

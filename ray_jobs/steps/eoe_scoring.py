@@ -1,22 +1,20 @@
-"""Reads images with a classifier, or with another examiner, on the workers."""
+"""Scores the patches of many images on the workers, and caches the results."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mucosa.libs.eoe.scoring import PatchScorer, PatchScores, score_image
 from mucosa.libs.manifest import ManifestRow
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 
 
-@dataclass(frozen=True)
-class Reader(SlideCache):
-    def read(
-        self, entries: Sequence[ManifestRow], scorer: PatchScorer
-    ) -> list[CachedResult[PatchScores]]:
-        return self.get_or_compute(
-            "Reading images",
-            entries,
-            PatchScores,
-            scorer.identity,
-            lambda file, spread: score_image(file, scorer, spread),
-        )
+def score_images(
+    cache: SlideCache, entries: Sequence[ManifestRow], scorer: PatchScorer
+) -> list[CachedResult[PatchScores]]:
+    """Returns each image's patch scores, in order, and computes only those not yet cached."""
+    return cache.get_or_compute(
+        "Reading images",
+        entries,
+        PatchScores,
+        scorer.identity,
+        lambda file, spread: score_image(file, scorer, spread),
+    )

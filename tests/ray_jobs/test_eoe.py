@@ -38,8 +38,9 @@ def test_tiles_are_a_plain_parquet_data_set(demo):
     assert difference(simplejpeg.decode_jpeg(row["image"]), expected) < 3
 
 
-def test_training_reuses_the_tiles_and_learns_the_cartoons(demo):
-    summary, card = summary_of(demo / "eoe-train"), Classifier.load(demo / "eoe-train").card
+def test_training_reuses_the_tiles_and_learns_the_synthetic_images(demo):
+    summary = summary_of(demo / "eoe-train")
+    card = Classifier.load(demo / "eoe-train").card
     assert not (demo / "eoe-train/.work/tiles").exists()
     assert (card.held_out.accuracy.count, card.held_out.accuracy.total) == (6, 6)
     assert not any(
@@ -52,7 +53,7 @@ def test_evaluation_leaves_out_the_patients_of_the_training(demo):
     summary = summary_of(demo / "eoe-evaluate")
     assert len(summary["seen_in_training"]) == 14
     by_peak = summary["evaluation"]["called_positive_by_peak_count"]
-    assert {band: each["count"] for band, each in by_peak.items()} == {"0": 0, "15 or more": 3}
+    assert {band: row["count"] for band, row in by_peak.items()} == {"0": 0, "15 or more": 3}
 
 
 def test_predictions_are_those_of_eager_torch(demo):
@@ -71,7 +72,8 @@ def test_predictions_are_those_of_eager_torch(demo):
 
 
 def test_bad_images_get_no_call_and_the_others_finish(demo, tmp_path):
-    (folder := tmp_path / "in").mkdir()
+    folder = tmp_path / "in"
+    folder.mkdir()
     good = demo / "cohorts-0/eoe/patient-2.jpg"
     shutil.copy(good, folder / "=good.jpg")
     (folder / "cut.jpg").write_bytes(good.read_bytes()[:50_000])
@@ -96,7 +98,8 @@ def test_a_lamp_is_undone_and_pen_or_a_foreign_picture_is_never_negative(demo, t
 
     model = Classifier.load(demo / "eoe-train")
     pixels = np.asarray(Image.open(demo / "cohorts-0/eoe/patient-2.jpg"))
-    sound, yellow = read(pixels), read(pixels * (1, 0.85, 0.6))
+    sound = read(pixels)
+    yellow = read(pixels * (1, 0.85, 0.6))
     assert not yellow.coverage.problems
     assert yellow.outputs.mean() == pytest.approx(sound.outputs.mean(), abs=0.05)
     inked = pixels * np.where(np.arange(pixels.shape[1])[:, None] < 500, (0.3, 0.5, 0.9), 1)
@@ -131,21 +134,22 @@ def test_int8_is_allowed_only_by_the_bundle(demo, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", [CLASSIFIER, INT8])
-def test_the_two_halves_of_a_net_are_the_whole(demo, name):
+def test_the_stem_and_the_head_of_a_net_are_the_whole(demo, name):
     model = Classifier.load(demo / "eoe-train")
     pixels = np.stack([tissue(224, 224, seed) for seed in range(3)])
-    halves = model.net(name, head_of)(model.net(name, stem_of)(pixels))
-    np.testing.assert_allclose(halves, model.net(name)(pixels), atol=1e-4)
+    chained = model.net(name, head_of)(model.net(name, stem_of)(pixels))
+    np.testing.assert_allclose(chained, model.net(name)(pixels), atol=1e-4)
 
 
 def test_patches_that_share_their_work_keep_their_own_place(demo, tmp_path):
     sick, well = (
-        draw_biopsy((2000, 1100), each, np.random.default_rng(0)) for each in ("global", None)
+        draw_biopsy((2000, 1100), feature, np.random.default_rng(0)) for feature in ("global", None)
     )
-    Image.fromarray(np.hstack([well[:, :1000], sick[:, 1000:]])).save(path := tmp_path / "a.png")
+    path = tmp_path / "a.png"
+    Image.fromarray(np.hstack([well[:, :1000], sick[:, 1000:]])).save(path)
     model = Classifier.load(demo / "eoe-train")
     apart, shared = (
-        score_image(SlideFile(path), model.scorer(Speedup(share=each))) for each in (False, True)
+        score_image(SlideFile(path), model.scorer(Speedup(share=share))) for share in (False, True)
     )
     left, _, width, _ = apart.boxes.T
     clear = (left + width < 900) | (left > 1100)
@@ -157,7 +161,7 @@ def test_patches_that_share_their_work_keep_their_own_place(demo, tmp_path):
 def test_an_int8_net_that_changes_a_call_is_not_kept(demo, tmp_path, frozen, monkeypatch):
     def contrary(stored, _):
         weights = safetensors.torch.load(stored.weights)
-        flipped = {name: -each if ".fc." in name else each for name, each in weights.items()}
+        flipped = {name: -value if ".fc." in name else value for name, value in weights.items()}
         return type(stored)(stored.spec, safetensors.torch.save(flipped), stored.graph)
 
     monkeypatch.setattr("mucosa.ray_jobs.steps.eoe_speedups.quantize", contrary)

@@ -25,9 +25,9 @@ def test_the_papers_split_is_balanced_by_class_and_size():
         for n in range(count)
     }
     (split,) = splits_of(sizes, Recipe(preset="paper", balance=True), by_fold=False)
-    assert Counter(each.label for each in split.train) == {"EoE": 147, "non-EoE": 147}
-    assert Counter(each.label for each in split.test) == {"EoE": 63, "non-EoE": 63}
-    tested = Counter((sizes[each], each.label) for each in split.test)
+    assert Counter(entry.label for entry in split.train) == {"EoE": 147, "non-EoE": 147}
+    assert Counter(entry.label for entry in split.test) == {"EoE": 63, "non-EoE": 63}
+    tested = Counter((sizes[entry], entry.label) for entry in split.test)
     assert all(tested[size, "EoE"] == tested[size, "non-EoE"] for size in counts)
 
 
@@ -38,7 +38,8 @@ def test_no_patient_is_in_two_parts(seed):
     (split,) = splits_of(sizes, recipe, by_fold=False)
     validation = validation_split(split.train, recipe)
     parts = [
-        {each.patient for each in part} for part in (validation.train, validation.test, split.test)
+        {entry.patient for entry in part}
+        for part in (validation.train, validation.test, split.test)
     ]
     assert list(map(len, parts)) == [24, 4, 12]
     assert len(set().union(*parts)) == 40
@@ -54,7 +55,7 @@ def test_no_patient_is_in_two_parts(seed):
     ],
 )
 def test_the_positive_class(labels, given, expected):
-    assert classes_of([image(each, each) for each in labels], given) == expected
+    assert classes_of([image(label, label) for label in labels], given) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_the_positive_class(labels, given, expected):
 )
 def test_unusable_labels(labels, cause):
     with pytest.raises(InputError, match=cause):
-        classes_of([image(*each) for each in enumerate(labels)], None)
+        classes_of([image(index, label) for index, label in enumerate(labels)], None)
 
 
 @pytest.mark.parametrize(("column", "values"), [("fold", "12"), ("split", ["train", "test"])])

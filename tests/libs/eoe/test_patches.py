@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mucosa.libs.eoe import patches as module
-from mucosa.libs.eoe.patches import starts, tile_grid
+from mucosa.libs.eoe.patches import patch_starts, tile_grid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.slides import SlideFile
@@ -24,7 +24,7 @@ def photo(tmp_path, pixels, **scale):
 
 @given(st.integers(1, 3000), st.integers(32, 500), st.floats(0.1, 1))
 def test_patches_cover_every_pixel_and_stay_inside(length, side, share):
-    found = starts(length, side, round(side * share))
+    found = patch_starts(length, side, round(side * share))
     assert found[0] == 0 and found[-1] + side == max(length, side)
     assert all(0 < step <= round(side * share) for step in np.diff(found))
 
@@ -74,11 +74,12 @@ def test_an_image_smaller_than_a_patch_lies_on_glass(tmp_path, patch_px, shown):
 
 
 def test_patches_in_microns_follow_the_pixel_size(tmp_path):
-    in_microns, pixels = strategy(patch_um=112), tissue(900, 900)
+    in_microns = strategy(patch_um=112)
+    pixels = tissue(900, 900)
     for mpp, side in ((0.5, 224), (0.25, 448)):
-        assert (
-            tile_grid(in_microns, photo(tmp_path, pixels, fallback_mpp=mpp))[0].boxes[0, 2] == side
-        )
+        patches, _ = tile_grid(in_microns, photo(tmp_path, pixels, fallback_mpp=mpp))
+        _, _, width, _ = patches.boxes[0]
+        assert width == side
     with pytest.raises(InputError, match="mpp="):
         tile_grid(in_microns, photo(tmp_path, pixels))
     with pytest.raises(InputError, match="too coarse"):
@@ -87,7 +88,8 @@ def test_patches_in_microns_follow_the_pixel_size(tmp_path):
 
 @pytest.mark.parametrize("patch_px", [224, 448])
 def test_a_damaged_tile_is_never_cut(tmp_path, patch_px):
-    write_slide(path := tmp_path / "a.tif", tissue(2100, 2100), 0.5)
+    path = tmp_path / "a.tif"
+    write_slide(path, tissue(2100, 2100), 0.5)
     spoil_tile(path, 600, 600)
     patches, _ = tile_grid(strategy(patch_px=patch_px), SlideFile(path))
     with pytest.raises(InputError, match="damaged tile"):

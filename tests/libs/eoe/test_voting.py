@@ -6,7 +6,7 @@ from PIL import Image
 from mucosa.libs.eoe.scoring import PatchScores, score_image
 from mucosa.libs.eoe.settings import Strategy, Vote
 from mucosa.libs.eoe.simulation import draw_biopsy
-from mucosa.libs.eoe.voting import Prediction, call
+from mucosa.libs.eoe.voting import Prediction, call_image
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.status import SlideCoverage, Status
 
@@ -14,19 +14,21 @@ CLASSES = "non-EoE", "EoE"
 
 
 class Constant:
-    identity, batch_px, limits = "constant", 1 << 18, {}
+    identity = "constant"
+    batch_px = 1 << 18
     strategy = Strategy(name="test", input_px=224, patch_px=224)
 
     def __init__(self, value):
         self.value = value
+        self.limits = {}
 
     def __call__(self, patches):
         return np.full((len(patches), 1), self.value)
 
 
-def reading(probabilities, status=Status.OK):
+def patch_scores(probabilities, status=Status.OK):
     return PatchScores(
-        SlideCoverage(problems=["it is blurred"] * (status != Status.OK)),
+        SlideCoverage(problems=[] if status == Status.OK else ["it is blurred"]),
         outputs=np.reshape(probabilities, (-1, 1)),
     )
 
@@ -42,13 +44,15 @@ def reading(probabilities, status=Status.OK):
     ],
 )
 def test_aggregation(probabilities, vote, expected):
-    assert call(reading(probabilities), vote) is expected
+    assert call_image(patch_scores(probabilities), vote) is expected
 
 
 def test_what_was_not_wholly_read_is_never_negative():
-    failed = Prediction.of("a", reading([0.1], Status.INCOMPLETE), CLASSES, Vote())
+    failed = Prediction.of("a", patch_scores([0.1], Status.INCOMPLETE), CLASSES, Vote())
     assert (failed.label, failed.probability, failed.vote_share) == (None, None, None)
-    assert Prediction.of("a", reading([0.9], Status.INCOMPLETE), CLASSES, Vote()).label == "EoE"
+    assert (
+        Prediction.of("a", patch_scores([0.9], Status.INCOMPLETE), CLASSES, Vote()).label == "EoE"
+    )
 
 
 @pytest.mark.parametrize(
