@@ -1,1 +1,1 @@
-"""Hydra configs: a file per job, and the schemas that check them."""
+"""Holds a Hydra config file for each job, and the schemas that check them."""

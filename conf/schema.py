@@ -1,4 +1,7 @@
-"""Every key of every command: its type, its limits, its default and its line of help."""
+"""Defines every key of every command: its type, its limits, its default and its line of help.
+
+The docstring of each class in `JOBS` is that command's summary in `--help`, so it is one line.
+"""
 
 from typing import ClassVar, Literal
 
@@ -12,17 +15,21 @@ from mucosa.libs.mrna import settings as mrna
 
 
 class Compute(BaseModel, frozen=True, extra="forbid"):
+    """Holds the `compute.*` keys, which say where a job runs and with what resources."""
+
     ray_from_mb: float | None = Field(
         description="start Ray for this much data or more; compute=auto|local|ray sets it"
     )
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="auto, cpu or cuda")
     cpus: int | None = Field(None, ge=1, description="cores to use on this machine; all by default")
     train_workers: int | None = Field(
-        None, ge=1, description="by default one per GPU, or one per core up to four"
+        None, ge=1, description="workers per training; one per GPU, or per core up to four"
     )
 
 
 class Job(BaseModel, frozen=True, extra="forbid"):
+    """Holds the keys that every command has, and the example that its help shows."""
+
     example: ClassVar[str]
 
     out: str = Field(min_length=1, description="folder for the results; the same command resumes")
@@ -30,15 +37,19 @@ class Job(BaseModel, frozen=True, extra="forbid"):
 
 
 class SlideJob(Job, frozen=True):
+    """Holds the keys of the commands that read slides or photographs."""
+
     data: str = Field(min_length=1, description="a slide (path or URL), a folder or a manifest")
     mpp: float | None = Field(
-        None, gt=0, description="µm per pixel, for files whose own figure is missing or absurd"
+        None, gt=0, description="µm per pixel, for files whose own value is missing or absurd"
     )
 
 
 class AnnotatedJob(SlideJob, frozen=True):
+    """Holds the keys of the commands that read a manifest of annotated slides."""
+
     classes: dict[str, str] = Field(
-        {}, description="your class names and ours, as '{GC: Ganglion cell, Nerve: Ignore}'"
+        {}, description="maps your classes to ours, as '{GC: Ganglion cell, Nerve: Ignore}'"
     )
 
     @field_validator("data")
@@ -75,6 +86,8 @@ class HcaSearch(SearchSettings, SlideJob, frozen=True):
 
 
 class CellTraining(AnnotatedJob, frozen=True):
+    """Holds the keys that `hca train` and `eos train` share."""
+
     model: str | None = Field(None, description="a bundle's folder, or starter, to continue from")
     hold_out: list[str] = Field([], description="patients to test on and not train on")
 
@@ -139,7 +152,7 @@ class EoeStudy(eoe.Recipe, SlideJob, frozen=True):
     strategies: tuple[str, ...] = Field(
         ("whole_1000", "whole_224", "patch_448", "patch_224"),
         min_length=1,
-        description="to compare",
+        description="strategies to compare",
     )
     control: bool = Field(True, description="also train on random labels")
 
@@ -164,10 +177,12 @@ class EosEvaluate(eos.Counting, AnnotatedJob, frozen=True):
     example = "data=annotated.csv model=models/mine out=runs/evaluation"
 
     model: str = Field(description="a bundle's folder, or starter")
-    match_um: float = Field(eos.MATCH_UM, gt=0, description="a cell is found within this distance")
+    match_um: float = Field(eos.MATCH_UM, gt=0, description="a detection matches a cell this near")
 
 
 class CountsJob(Job, frozen=True):
+    """Holds the keys of the commands that read NanoString counts."""
+
     data: str = Field(
         min_length=1, description="RCC files (one, a folder or a zip), a count table or a manifest"
     )
@@ -175,7 +190,7 @@ class CountsJob(Job, frozen=True):
 
 
 class MrnaNormalize(mrna.Normalisation, CountsJob, frozen=True):
-    """Checks and normalises NanoString lanes."""
+    """Checks the quality of NanoString lanes, and normalises their counts."""
 
     example = "data=run.zip out=runs/counts background=threshold"
 
@@ -187,7 +202,7 @@ class MrnaTrain(mrna.Recipe, CountsJob, frozen=True):
 
 
 class MrnaScore(CountsJob, frozen=True):
-    """Gives each patient's scores and call, and their response to therapy."""
+    """Gives each patient's mRNA scores and call, and their response to therapy."""
 
     example = "data=patients.csv model=models/mrna out=runs/scores"
 
@@ -195,7 +210,7 @@ class MrnaScore(CountsJob, frozen=True):
 
 
 class MrnaEvaluate(mrna.Recipe, CountsJob, frozen=True):
-    """Cross-validates the mRNA score, tries it on test sets, and draws the paper's figures."""
+    """Cross-validates the mRNA score, runs it on test sets, and draws the paper's figures."""
 
     example = "data=cohort.csv model=models/mrna out=runs/evaluation clinical=[peak_count]"
 
@@ -212,8 +227,8 @@ class Serve(ServerSettings, Job, frozen=True):
 
     example = "roots=[scans] runs=[runs/search] mrna.model=models/mrna"
 
-    host: str = Field("127.0.0.1", description="to listen on; put TLS in front of any other")
-    port: int = Field(8000, ge=1, le=65535, description="to listen on")
+    host: str = Field("127.0.0.1", description="address to listen on; any other needs a TLS proxy")
+    port: int = Field(8000, ge=1, le=65535, description="port to listen on")
 
 
 class ReviewExport(Job, frozen=True):

@@ -1,1 +1,1 @@
-"""A module per command: read the config, lay the work out on Ray, write the results."""
+"""Has a module per command, which reads the config, runs the work and writes the results."""

@@ -1,31 +1,32 @@
-"""`mucosa demo`"""
+"""Implements `mucosa demo`, which runs the commands on simulated cohorts."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from mucosa.conf.schema import Demo
-from mucosa.libs.eoe import simulation as photographs
-from mucosa.libs.eos import simulation as biopsies
+from mucosa.libs.eoe import simulation as eoe_simulation
+from mucosa.libs.eos import simulation as eos_simulation
 from mucosa.libs.errors import InputError
-from mucosa.libs.hca import simulation as walls
+from mucosa.libs.hca import simulation as hca_simulation
 from mucosa.libs.io.files import on_disk
-from mucosa.libs.mrna import simulation as lanes
+from mucosa.libs.mrna import simulation as mrna_simulation
 from mucosa.ray_jobs.cli import main
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
 from mucosa.ray_jobs.runtime.command import INTERRUPTED, NOT_STARTED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.output import open_output
 
-CARTOONS = "description=simulated cartoons, which are no evidence of accuracy"
-COARSE = "segmenter.mpp=3", "verifier.mpp=0.7"
-LANES = (
+IMAGE_NOTICE = "description=simulated cartoons, which are no evidence of accuracy"
+COARSE_SCALES = "segmenter.mpp=3", "verifier.mpp=0.7"
+MRNA_NOTICE = (
     "description=a simulated cohort, which is no evidence of accuracy: its EoE fold changes are "
     "published ones (GEO GSE58640), and its GERD and IGHE-high groups are invented"
 )
 
 
 def run(config: Demo) -> int:
+    """Runs each step into a subfolder of `out=`, and returns the worst exit status."""
     compute = [f"compute.{key}={value}" for key, value in config.compute if value is not None]
     statuses = {}
     with open_output(config, (), None) as output, ray_cluster(config.compute.cpus):
@@ -45,24 +46,27 @@ def run(config: Demo) -> int:
 
 
 def _steps(out: Path, seed: int) -> Iterator[tuple[str, ...]]:
-    cohorts, seeded = out / f"cohorts-{seed}", f"seed={seed}"
+    """Yields each command with its keys, and simulates each cohort just before its first use."""
+    cohorts = out / f"cohorts-{seed}"
+    seeded = f"seed={seed}"
 
-    data, model = f"data={walls.write_cohort(cohorts / 'hca', seed)}", f"model={out / 'hca-train'}"
+    data = f"data={hca_simulation.write_cohort(cohorts / 'hca', seed)}"
+    model = f"model={out / 'hca-train'}"
+    nets = _small_nets(240, "proposer", "verifier")
     yield "slides inspect", data
-    yield "hca train", data, seeded, CARTOONS, *_small_nets(240, "proposer", "verifier"), *COARSE
+    yield "hca train", data, seeded, IMAGE_NOTICE, *nets, *COARSE_SCALES
     yield "hca search", data, model
     yield "hca evaluate", data, model
 
-    data, model = (
-        f"data={biopsies.write_cohort(cohorts / 'eos', seed)}",
-        f"model={out / 'eos-train'}",
-    )
-    yield "eos train", data, seeded, CARTOONS, *_small_nets(120, "detector")
+    data = f"data={eos_simulation.write_cohort(cohorts / 'eos', seed)}"
+    model = f"model={out / 'eos-train'}"
+    yield "eos train", data, seeded, IMAGE_NOTICE, *_small_nets(120, "detector")
     yield "eos count", data, model
     yield "eos evaluate", data, model
 
-    data = f"data={photographs.write_cohort(cohorts / 'eoe', 'global', 20, seed)}"
-    model, tiles = f"model={out / 'eoe-train'}", f"tiles={out / 'eoe-tiles'}"
+    data = f"data={eoe_simulation.write_cohort(cohorts / 'eoe', 'global', 20, seed)}"
+    model = f"model={out / 'eoe-train'}"
+    tiles = f"tiles={out / 'eoe-tiles'}"
     small_net = "backbone=test_resnet", "weights=none", "epochs=6", "learning_rate=0.005"
     yield "eoe tiles", data
     yield (
@@ -70,7 +74,7 @@ def _steps(out: Path, seed: int) -> Iterator[tuple[str, ...]]:
         data,
         tiles,
         seeded,
-        CARTOONS,
+        IMAGE_NOTICE,
         *small_net,
         "batch_size=8",
         "stain_jitter=false",
@@ -78,16 +82,20 @@ def _steps(out: Path, seed: int) -> Iterator[tuple[str, ...]]:
     yield "eoe predict", data, model
     yield "eoe evaluate", data, model
 
-    manifest, therapy = lanes.write_cohort(cohorts / "mrna", seed)
-    data, model = f"data={manifest}", f"model={out / 'mrna-train'}"
+    manifest, therapy = mrna_simulation.write_cohort(cohorts / "mrna", seed)
+    data = f"data={manifest}"
+    model = f"model={out / 'mrna-train'}"
     yield "mrna normalize", data
-    yield "mrna train", data, seeded, LANES, "repeats=0"
+    yield "mrna train", data, seeded, MRNA_NOTICE, "repeats=0"
     yield "mrna score", f"data={therapy}", model
     yield "mrna evaluate", data, model, seeded, "repeats=2", "clinical=[peak_count]"
 
 
 def _small_nets(steps: int, *detectors: str) -> list[str]:
-    """From random weights: cartoons need no more, and nothing is downloaded."""
+    """Returns the keys for small nets that start from random weights.
+
+    Synthetic slides need no more, and nothing is downloaded.
+    """
     shared = "backbone=mobilenetv4_conv_small", "weights=none", "rounds=2", "learning_rate=0.005"
     return [
         *(

@@ -1,4 +1,4 @@
-"""`mucosa slides inspect`"""
+"""Implements `mucosa slides inspect`, which checks slides before a job is run on them."""
 
 import os
 import sys
@@ -22,31 +22,31 @@ from mucosa.ray_jobs.runtime.workers.start import start_workers
 
 
 def run(config: SlidesInspect) -> int:
+    """Inspects each slide, writes the report and any draft manifest, and returns the status."""
     entries = read_entries(config.data)
     pattern = compile_pattern(config.pattern) if config.pattern else None
-    drafts = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
+    drafts_manifest = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
     wanted, left_out = by_stain(entries)
     with (
         open_output(
-            config, ["manifest.csv"] if drafts else [], inputs_fingerprint(entries)
+            config, ["manifest.csv"] if drafts_manifest else [], inputs_fingerprint(entries)
         ) as output,
         start_workers(output, wanted) as workers,
     ):
 
-        def lead(item: tuple[int, ManifestRow]) -> Preflight:
+        def per_item(item: tuple[int, ManifestRow]) -> Preflight:
             position, entry = item
             work = partial(inspect, every_tile=config.every_tile)
-            found = attempt(entry, lambda: workers.map(work, [entry.file(config.mpp)])[0])
-            report = Preflight(problems=[found]) if isinstance(found, str) else found
+            outcome = attempt(entry, lambda: workers.map(work, [entry.file(config.mpp)])[0])
+            report = Preflight(problems=[outcome]) if isinstance(outcome, str) else outcome
             if pattern and not pattern.fullmatch(entry.name):
                 report.problems.append(f"{entry.name} does not match {config.pattern}")
             if position >= 4 * MOST_ILLUSTRATED and not report.problems:
                 report.preview = b""
             return report
 
-        reports = dict(
-            zip(wanted, workers.for_each("Inspecting", lead, list(enumerate(wanted))), strict=True)
-        )
+        inspected = workers.for_each("Inspecting", per_item, list(enumerate(wanted)))
+        reports = dict(zip(wanted, inspected, strict=True))
         for entry, report in reports.items():
             facts = (
                 f"{report.format}, {report.width} × {report.height} px"
@@ -56,26 +56,21 @@ def run(config: SlidesInspect) -> int:
             scale = f", {report.mpp:.4g} µm/px" if report.mpp else ""
             tissue = f", {report.tissue_mm2:.1f} mm² of tissue" if report.tissue_mm2 else ""
             log_result(f"{entry.name}: {facts}{scale}{tissue}", report.problems)
-        if drafts:
-            rows = [
-                {
-                    "path": _seen_from(output.folder, entry),
-                    **(
-                        found.groupdict()
-                        if pattern and (found := pattern.fullmatch(entry.name))
-                        else {}
-                    ),
-                    "mpp": report.mpp,
-                }
-                for entry, report in reports.items()
-            ]
+        if drafts_manifest:
+            rows = []
+            for entry, report in reports.items():
+                match = pattern.fullmatch(entry.name) if pattern else None
+                from_name = match.groupdict() if match else {}
+                path = _manifest_path(output.folder, entry)
+                rows.append({"path": path, **from_name, "mpp": report.mpp})
             write_atomic(output.folder / "manifest.csv", tables.csv_text(pd.DataFrame(rows)))
         slides = {entry.name: report for entry, report in reports.items()}
         output.finish({"slides": slides, "left_out": left_out})
     return SOME_FAILED if any(report.problems for report in reports.values()) else ALL_DONE
 
 
-def _seen_from(folder: Location, entry: ManifestRow) -> str:
+def _manifest_path(folder: Location, entry: ManifestRow) -> str:
+    """Returns the slide's path relative to `folder` if both are on disk, or else its URL."""
     if isinstance(entry.path, Path) and isinstance(folder, Path):
         return Path(os.path.relpath(entry.path, folder)).as_posix()
     return entry.path.as_uri() if isinstance(entry.path, Path) else str(entry.path)

@@ -1,1 +1,1 @@
-"""Deployments for Ray Serve, the HTTP API in front of them, and the review room."""
+"""Holds the Ray Serve deployments, the HTTP API in front of them, and the review room."""

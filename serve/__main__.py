@@ -1,4 +1,4 @@
-"""`mucosa serve`"""
+"""Implements `mucosa serve`, which starts Ray Serve with the whole application."""
 
 import logging
 import signal
@@ -13,6 +13,7 @@ from mucosa.ray_jobs.runtime.console import log_lines
 
 
 def run(config: Serve) -> int:
+    """Serves until Ctrl-C or SIGTERM, and returns the exit status."""
     try:
         socket.create_server((config.host, config.port)).close()
     except OSError as error:

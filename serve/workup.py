@@ -1,4 +1,4 @@
-"""The EoE work-up: one patient's images and lanes go to three models at once."""
+"""Runs the EoE work-up, which sends one patient's images and lanes to three models at once."""
 
 import asyncio
 from collections.abc import Mapping
@@ -15,41 +15,51 @@ from mucosa.serve.replica import call_with_retry
 from mucosa.serve.schemas import WorkupResponse
 from mucosa.serve.uploads import Upload
 
-CLASSIFIER, COUNT, MRNA = "image classifier", "eosinophil count", "mRNA score"
+CLASSIFIER = "image classifier"
+COUNT = "eosinophil count"
+MRNA = "mRNA score"
 
 
 async def work_up(
     models: Mapping[str, Any], images: list[Upload], mpp: float | None, lanes: LaneRequest
 ) -> WorkupResponse:
-    """`models` has the handles of those of `eoe`, `eos` and `mrna` that are served."""
+    """Returns each model's finding for one patient, and whether the findings agree.
+
+    `models` has a handle for each of `eoe`, `eos` and `mrna` that is served. A model that is
+    missing or fails gives no result and a reason.
+    """
     faults: dict[str, list[str]] = {}
 
-    async def consult(name: str, task: str, method: str, given: object, *arguments: object) -> Any:
+    async def call_model(
+        name: str, task: str, method: str, files: list[Upload], *arguments: object
+    ) -> Any:
         try:
-            if task not in models or not given:
-                raise InputError(
-                    "nothing was sent for it" if task in models else "it is not served"
-                )
+            if task not in models:
+                raise InputError("it is not served")
+            if not files:
+                raise InputError("nothing was sent for it")
             return await call_with_retry(getattr(models[task], method), *arguments)
         except BackPressureError:
             raise
-        except Exception as error:  # the others' findings are still worth having
+        except Exception as error:  # The other models' findings are still worth having.
             faults[name] = [explain(error, "it")]
             return None
 
     classified, counted, scored = await asyncio.gather(
-        consult(CLASSIFIER, "eoe", "classify", images, images, mpp, Vote()),
-        consult(COUNT, "eos", "count", images, images, mpp, Counting()),
-        consult(MRNA, "mrna", "score", lanes.files, lanes),
+        call_model(CLASSIFIER, "eoe", "classify", images, images, mpp, Vote()),
+        call_model(COUNT, "eos", "count", images, images, mpp, Counting()),
+        call_model(MRNA, "mrna", "score", lanes.files, lanes),
     )
     findings: dict[str, workup.Finding] = dict.fromkeys((CLASSIFIER, COUNT, MRNA), "no result")
     if classified:
         findings[CLASSIFIER] = workup.of_images(classified.predictions, classified.positive)
-        faults[CLASSIFIER] = [each.reason for each in classified.predictions if each.reason]
+        faults[CLASSIFIER] = [image.reason for image in classified.predictions if image.reason]
     if counted:
-        findings[COUNT], faults[COUNT] = workup.of_count(counted.peak), counted.peak.reasons
+        findings[COUNT] = workup.of_count(counted.peak)
+        faults[COUNT] = counted.peak.reasons
     if scored:
         (score,) = scored.scores
-        findings[MRNA], faults[MRNA] = workup.of_score(score, scored.positive), score.reasons
+        findings[MRNA] = workup.of_score(score, scored.positive)
+        faults[MRNA] = score.reasons
     comparison = workup.compare(findings, faults)
     return WorkupResponse(**dict(comparison), classifier=classified, count=counted, mrna=scored)

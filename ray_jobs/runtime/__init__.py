@@ -1,1 +1,1 @@
-"""What the jobs share: configs, Ray start-up, the fan-out, the output folder, the Train loop."""
+"""Provides what every job needs: its config, workers, output folder and the Ray Train loop."""

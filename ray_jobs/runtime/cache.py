@@ -1,4 +1,4 @@
-"""Works on each slide once: a result is kept under the key of all that made it."""
+"""Caches each slide's result under a hash of the code, the method and the file."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -14,21 +14,26 @@ from mucosa.ray_jobs.runtime.inputs import attempt
 from mucosa.ray_jobs.runtime.workers.base import Workers
 
 # A larger slide could keep one worker busy long after the others had finished.
-LARGEST_WHOLE_TASK_BYTES = 500 << 20
+MAX_SINGLE_TASK_BYTES = 500 << 20
 
 
 class Cacheable(Protocol):
+    """Describes a per-slide result that `SlideCache` can store."""
+
     @property
     def retry(self) -> bool:
-        """Whether another try might read what this one could not."""
+        """Returns whether another try might read what this one could not."""
 
     @classmethod
-    def failed(cls, problem: str) -> Self: ...
+    def failed(cls, problem: str) -> Self:
+        """Returns the result for a slide that could not be processed."""
 
     @classmethod
-    def load(cls, path: Location) -> Self: ...
+    def load(cls, path: Location) -> Self:
+        """Reads a result that `save` wrote."""
 
-    def save(self, path: Location) -> None: ...
+    def save(self, path: Location) -> None:
+        """Writes the result to one file."""
 
 
 Cached = TypeVar("Cached", bound=Cacheable)
@@ -36,18 +41,21 @@ Cached = TypeVar("Cached", bound=Cacheable)
 
 @dataclass(frozen=True)
 class CachedResult(Generic[Cached]):
-    """Results wait on the disk, so that the driver's memory does not grow with the job."""
+    """Points to a stored result, so that the driver's memory does not grow with the job."""
 
     kind: type[Cached]
     path: Location
     reused: bool
 
     def load(self) -> Cached:
+        """Reads the result from the cache."""
         return self.kind.load(self.path)
 
 
 @dataclass(frozen=True)
 class SlideCache:
+    """Processes slides on the workers, and keeps their results under the `work` folder."""
+
     workers: Workers
     work: Location
     fallback_mpp: float | None
@@ -60,31 +68,36 @@ class SlideCache:
         method: object,
         work: Callable[[SlideFile, MapFn], Cached],
     ) -> list[CachedResult[Cached]]:
-        """`method` changes whenever the result of `work` could."""
+        """Returns each slide's result, and calls `work` for those that are not cached.
 
-        def do(file: SlideFile, waiting: int) -> Cached:
-            # Putting a slide's parts together is an eighth of its work, and one driver cannot do
-            # that for a whole cluster. So while slides are plenty, each is one task.
-            plenty = self.workers.kind == "ray" and waiting >= 2 * self.workers.parallelism
-            if plenty and file.path.stat().st_size <= LARGEST_WHOLE_TASK_BYTES:
+        `method` is part of the cache key, so it must change whenever the result of `work` could. A
+        slide that fails gets a result from `kind.failed`.
+        """
+
+        def compute(file: SlideFile, slides_left: int) -> Cached:
+            # Merging the results of a slide's tasks is an eighth of its work, which one driver
+            # cannot do for a whole cluster. So while many slides are left, each is a single task.
+            many_left = self.workers.kind == "ray" and slides_left >= 2 * self.workers.parallelism
+            if many_left and file.path.stat().st_size <= MAX_SINGLE_TASK_BYTES:
                 return self.workers.map(lambda whole: work(whole, serial_map), [file])[0]
             return work(file, self.workers.map)
 
-        def lead(item: tuple[int, ManifestRow]) -> CachedResult[Cached]:
+        def per_item(item: tuple[int, ManifestRow]) -> CachedResult[Cached]:
             position, entry = item
             file = attempt(entry, lambda: entry.file(self.fallback_mpp))
             path = self.work / "slides" / digest(code_digest(), method, file)
-            # Work that is missing or unreadable is done again.
+            # A result that is missing or unreadable is computed again.
             with contextlib.suppress(Exception):
                 if not kind.load(path).retry:
                     return CachedResult(kind, path, reused=True)
-            waiting = len(entries) - position
-            found = (
+            slides_left = len(entries) - position
+            outcome = (
                 file
                 if isinstance(file, str)
-                else attempt(entry, lambda: file.unchanged(do(file, waiting)))
+                else attempt(entry, lambda: file.unchanged(compute(file, slides_left)))
             )
-            (kind.failed(found) if isinstance(found, str) else found).save(path)
+            result = kind.failed(outcome) if isinstance(outcome, str) else outcome
+            result.save(path)
             return CachedResult(kind, path, reused=False)
 
-        return self.workers.for_each(title, lead, list(enumerate(entries)))
+        return self.workers.for_each(title, per_item, list(enumerate(entries)))

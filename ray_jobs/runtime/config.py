@@ -22,13 +22,15 @@ GROUPS = {"compute", "strategy", "preset"}
 
 
 def job_name(schema: type[Job]) -> str:
-    return next(name for name, each in JOBS.items() if each is schema)
+    """Returns the name under which `JOBS` lists a schema, such as `hca_search`."""
+    return next(name for name, job in JOBS.items() if job is schema)
 
 
 def load_config(schema: type[Config], arguments: Sequence[str]) -> Config:
-    fields = dict(_keys(schema))
+    """Returns a job's validated config from its defaults and `key=value` arguments."""
+    fields = dict(_leaf_fields(schema))
     overrides: list[str] = []
-    texts: dict[str, object] = {}
+    verbatim: dict[str, object] = {}
     for argument in arguments:
         key, equals, value = argument.partition("=")
         if not equals:
@@ -37,28 +39,28 @@ def load_config(schema: type[Config], arguments: Sequence[str]) -> Config:
             close = difflib.get_close_matches(key, fields, 1)
             hint = f"did you mean {close[0]}=?" if close else "--help lists them"
             raise InputError(f"there is no key '{key}'; {hint}")
-        kind = fields[key].annotation if key not in GROUPS else None
-        # Text bypasses Hydra's grammar, which would trip on `slide (2).svs` or read 007 as 7.
-        if kind in (str, str | None):
-            texts[key] = value
-        elif get_origin(kind) in (dict, list, tuple):
-            texts[key] = _collection(key, value)
+        annotation = fields[key].annotation if key not in GROUPS else None
+        # Text bypasses Hydra's grammar, which would reject `slide (2).svs` or read 007 as 7.
+        if annotation in (str, str | None):
+            verbatim[key] = value
+        elif get_origin(annotation) in (dict, list, tuple):
+            verbatim[key] = _parse_collection(key, value)
         else:
             overrides.append(argument)
     values = _compose(schema, overrides)
-    for key, text in texts.items():
-        _holder(values, key)[key.rpartition(".")[2]] = text
+    for key, parsed in verbatim.items():
+        _parent_of(values, key)[key.rpartition(".")[2]] = parsed
     if missing := [f"{key}=" for key, value in values.items() if value == MISSING]:
         raise InputError(f"give {' and '.join(missing)}, as in: {_example(schema)}")
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        faults = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
         raise InputError("; ".join(faults)) from error
 
 
 def group_option(group: str, name: str) -> dict[str, Any]:
-    """What `group=name` would set."""
+    """Returns the values that `group=name` would set."""
     try:
         with initialize_config_module("mucosa.conf", version_base="1.3"):
             values: Any = OmegaConf.to_container(compose(f"{group}/{name}"))
@@ -68,14 +70,21 @@ def group_option(group: str, name: str) -> dict[str, Any]:
 
 
 def help_text(schema: type[Job]) -> str:
-    values, lines = _compose(schema, []), []
-    first = ("data", "model", "out")
+    """Returns a job's `--help`: its summary, each key with its default, and an example."""
+    values = _compose(schema, [])
+    listed_first = ("data", "model", "out")
+    lines = []
     for key, field in sorted(
-        _keys(schema), key=lambda item: ("." in item[0], item[0] not in first)
+        _leaf_fields(schema), key=lambda item: ("." in item[0], item[0] not in listed_first)
     ):
-        default = _holder(values, key)[key.rpartition(".")[2]]
-        note = {MISSING: " (required)", "None": ""}.get(str(default), f" [{default}]")
-        lines.append(f"  {key:25}{field.description}{note if default not in ([], {}) else ''}")
+        default = _parent_of(values, key)[key.rpartition(".")[2]]
+        if default == MISSING:
+            note = " (required)"
+        elif default in (None, [], {}):
+            note = ""
+        else:
+            note = f" [{default}]"
+        lines.append(f"  {key:25}{field.description}{note}")
     return "\n".join([f"{schema.__doc__}\n", *lines, f"\nexample: {_example(schema)}"])
 
 
@@ -83,19 +92,20 @@ def _example(schema: type[Job]) -> str:
     return f"mucosa {job_name(schema).replace('_', ' ')} {schema.example}"
 
 
-def _collection(key: str, text: str) -> object:
+def _parse_collection(key: str, text: str) -> object:
     try:
-        value = yaml.load(text, yaml.BaseLoader)  # every scalar stays text
+        value = yaml.load(text, yaml.BaseLoader)  # This loader keeps every scalar as text.
     except yaml.YAMLError as error:
         raise InputError(f"{key}={text} is neither [a, b] nor {{a: b}}") from error
     return [value] if isinstance(value, str) else value
 
 
 def _compose(schema: type[Job], overrides: list[str]) -> dict[str, Any]:
+    """Merges the schema's defaults, the job's YAML file and the overrides, in that order."""
     defaults: dict[str, Any] = {}
-    for key, field in _keys(schema):
+    for key, field in _leaf_fields(schema):
         if not field.is_required():
-            _holder(defaults, key)[key.rpartition(".")[2]] = field.default
+            _parent_of(defaults, key)[key.rpartition(".")[2]] = field.default
     for name, field in schema.model_fields.items():
         if isinstance(field.default, BaseModel):
             defaults[name] = field.default
@@ -108,16 +118,17 @@ def _compose(schema: type[Job], overrides: list[str]) -> dict[str, Any]:
     return dict(values)
 
 
-def _keys(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+def _leaf_fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Yields each field with its dotted key, and descends into nested models."""
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _keys(field.annotation, f"{prefix}{name}.")
+            yield from _leaf_fields(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
 
 
-def _holder(values: dict[str, Any], key: str) -> dict[str, Any]:
-    """The mapping that holds the last part of a dotted key."""
+def _parent_of(values: dict[str, Any], key: str) -> dict[str, Any]:
+    """Returns the mapping that holds the last part of a dotted key, and creates it if needed."""
     for group in key.split(".")[:-1]:
         values = values.setdefault(group, {})
     return values

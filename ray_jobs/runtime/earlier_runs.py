@@ -12,79 +12,92 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, move, remove, write_atomic
 from mucosa.ray_jobs.runtime.console import log_lines
 
-RECORD = ".work/run.json"
+RECORD_FILE = ".work/run.json"
 
 
-class Record(BaseModel, frozen=True):
-    """What the last run in a folder wrote."""
+class RunRecord(BaseModel, frozen=True):
+    """Records what the last run in a folder wrote."""
 
-    # Changes whenever the results could.
+    # The key changes whenever the results could.
     key: str
-    # The files and folders at the top.
+    # These are the top-level files and folders.
     names: list[str] = []
-    # The size and time of each file in those, as the run left it. None while that is not known.
+    # This has the size and time of each file under `names`. It is None until the run completes.
     files: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
-class Claim:
-    """A run's hold on the names that it writes."""
+class RunOutputs:
+    """Holds the top-level names that the current run writes in its folder."""
 
     folder: Location
     key: str
     names: list[str]
-    # The files among those that people added.
+    # These files under `names` were added by people, and are never recorded as the run's own.
     foreign: Collection[str]
 
     def record(self, *, complete: bool) -> None:
+        """Writes the run's record, which lists its files once the run is `complete`."""
         files = None
         if complete:
             found = _list_files(self.folder, self.names)
             files = {name: state for name, state in found.items() if name not in self.foreign}
-        record = Record(key=self.key, names=self.names, files=files)
-        write_atomic(self.folder / RECORD, record.model_dump_json())
+        record = RunRecord(key=self.key, names=self.names, files=files)
+        write_atomic(self.folder / RECORD_FILE, record.model_dump_json())
 
 
-def make_room(folder: Location, names: list[str], key: str, inputs: Collection[Location]) -> Claim:
-    """Deletes only what the same run would write again, and moves the rest to `earlier/`."""
-    path = folder / RECORD
-    last = Record.model_validate_json(path.read_bytes()) if path.exists() else Record(key=key)
-    read = {name for name in (*names, *last.names) if _holds_any(folder / name, inputs)}
+def clear_folder(
+    folder: Location, names: list[str], key: str, inputs: Collection[Location]
+) -> RunOutputs:
+    """Frees `names` in the folder for a run with this key, and never moves one of `inputs`.
+
+    It deletes only what the same run would write again, and moves the rest to `earlier/`.
+    """
+    path = folder / RECORD_FILE
+    last = RunRecord.model_validate_json(path.read_bytes()) if path.exists() else RunRecord(key=key)
+    input_names = {name for name in (*names, *last.names) if _holds_any(folder / name, inputs)}
     for name in names:
-        if name in read:
+        if name in input_names:
             raise InputError(f"{folder / name} is an input of this run; choose another out=")
         if name not in last.names and (folder / name).exists():
             raise InputError(f"{folder / name} is not from an earlier run; choose another out=")
 
-    found, written = _list_files(folder, set(last.names) - read), last.files or {}
+    found = _list_files(folder, set(last.names) - input_names)
+    written = last.files or {}
     intact = {name for name, state in found.items() if written.get(name) == state}
     in_the_way = {name for name in found if name.partition("/")[0] in names}
     if set(found) <= {"config.yaml"} and (last.files is None or intact == set(found)):
-        deleted, moved = set(found), set[str]()
+        # The last run left no results.
+        deleted = set(found)
+        moved = set[str]()
     elif last.key == key and last.files is not None:
-        deleted, moved = intact, (in_the_way & set(written)) - intact
+        # This run repeats a completed one, so only files that were edited since are worth keeping.
+        deleted = intact
+        moved = (in_the_way & set(written)) - intact
     else:
-        # The corrected annotations of a search stay where a training's manifest expects them.
-        deleted, moved = set(), intact | in_the_way
+        # Edited files that are not in the way stay. So the corrected annotations of a search
+        # remain where a training's manifest expects them.
+        deleted = set()
+        moved = intact | in_the_way
 
-    kept = folder / "earlier" / f"{time.strftime('%Y%m%d-%H%M%S')}-{last.key[:8]}"
-    while kept.exists():
-        kept = kept.with_name(f"{kept.name}+")
-    for name in _whole_folders(deleted, found, last.names):
+    archive = folder / "earlier" / f"{time.strftime('%Y%m%d-%H%M%S')}-{last.key[:8]}"
+    while archive.exists():
+        archive = archive.with_name(f"{archive.name}+")
+    for name in _collapse_folders(deleted, found, last.names):
         remove(folder / name)
-    for name in _whole_folders(moved, found, last.names):
-        move(folder / name, kept / name)
+    for name in _collapse_folders(moved, found, last.names):
+        move(folder / name, archive / name)
     if moved:
         what = "changed files" if last.key == key and last.files else "earlier results"
-        log_lines(f"The {what} in {folder} were moved to {kept}")
-    return Claim(folder, key, names, set(found) - deleted - moved)
+        log_lines(f"The {what} in {folder} were moved to {archive}")
+    return RunOutputs(folder, key, names, set(found) - deleted - moved)
 
 
 def _holds_any(place: Location, paths: Iterable[Location]) -> bool:
     def real(path: Location) -> str:
         return f"{path.resolve() if isinstance(path, Path) else path}/"
 
-    return any(real(each).startswith(real(place)) for each in paths)
+    return any(real(path).startswith(real(place)) for path in paths)
 
 
 def _list_files(folder: Location, names: Iterable[str]) -> dict[str, str]:
@@ -99,10 +112,10 @@ def _list_files(folder: Location, names: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _whole_folders(chosen: set[str], found: Collection[str], names: list[str]) -> list[str]:
-    """Lists the chosen files by `names`. A name stands for its files if all of them are chosen."""
+def _collapse_folders(chosen: set[str], found: Collection[str], names: list[str]) -> list[str]:
+    """Lists the chosen files, with a top-level name in place of its files if all are chosen."""
     paths = []
     for name in names:
-        inside = {each for each in found if each.partition("/")[0] == name}
+        inside = {path for path in found if path.partition("/")[0] == name}
         paths += [name] if inside and inside <= chosen else sorted(inside & chosen)
     return paths

@@ -1,4 +1,4 @@
-"""The slides of a job, and their labels, with what is wrong with each."""
+"""Selects and fingerprints a job's slides, and turns a slide's failure into a message."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +12,7 @@ from mucosa.ray_jobs.runtime.console import log_lines
 
 
 def attempt(entry: ManifestRow, work: Callable[[], Result]) -> Result | str:
-    """The result, or why there is none. No one slide stops a job."""
+    """Returns the result of `work` or why it failed, so that no single slide stops a job."""
     try:
         return work()
     except Exception as error:
@@ -20,14 +20,14 @@ def attempt(entry: ManifestRow, work: Callable[[], Result]) -> Result | str:
 
 
 def inputs_fingerprint(entries: Sequence[ManifestRow]) -> str:
-    """Changes when any row, slide or annotation file does."""
+    """Returns a hash that changes when any manifest row, slide or annotation file does."""
 
-    def files(entry: ManifestRow) -> object:
+    def file_states(entry: ManifestRow) -> object:
         return entry.file(None), entry.annotations and fingerprint(entry.annotations)
 
     # In an object store, each file costs a round trip.
     with ThreadPoolExecutor(16) as threads:
-        states = threads.map(lambda entry: attempt(entry, partial(files, entry)), entries)
+        states = threads.map(lambda entry: attempt(entry, partial(file_states, entry)), entries)
         return digest(entries, *states)
 
 
@@ -35,4 +35,4 @@ def by_stain(entries: Sequence[ManifestRow]) -> tuple[list[ManifestRow], list[st
     """Returns the slides that may be H&E, and a note on each of the others."""
     notes = left_out_of(entries)
     log_lines(*notes)
-    return [each for each in entries if not each.is_other_stain], notes
+    return [entry for entry in entries if not entry.is_other_stain], notes

@@ -1,4 +1,4 @@
-"""One run at a time in an `out=` folder. A run that was killed leaves it free."""
+"""Lets one run at a time write to an `out=` folder. A run that was killed leaves it free."""
 
 import contextlib
 import itertools
@@ -15,18 +15,22 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, write_atomic
 
 LOCK = ".work/lock"
-# An object store has no locks, so its holder keeps writing to a file.
-BEAT_S, SILENT_BEATS = 2, 5
+# An object store has no locks, so a run writes a heartbeat to the lock file at this interval.
+BEAT_S = 2
+# After this many missed heartbeats, another run may take the folder.
+SILENT_BEATS = 5
 
 
 class BusyError(InputError):
+    """Reports that another run holds the folder."""
+
     def __str__(self) -> str:
         return f"another run is writing to {self.args[0]}; wait, or choose another out="
 
 
 @contextlib.contextmanager
 def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
-    """Yields a check, which raises if the folder has been lost to another run meanwhile."""
+    """Locks the folder, and yields a check that raises if another run has taken it since."""
     if not isinstance(folder, Path):
         if set(str(folder)) & set("*?["):
             raise InputError("a URL for out= may not hold *, ? or [, which would match others")
@@ -44,39 +48,45 @@ def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def _lease(folder: UPath) -> Iterator[Callable[[], None]]:
-    def holder() -> str:
-        # `read_text` fails if a beat falls between its opening the file and reading it.
+    """Holds a folder in an object store by heartbeats, and yields the check for `only_writer`."""
+    file = folder / LOCK
+    run_id = uuid.uuid4().hex
+    ended = threading.Event()
+
+    def read_lock() -> str:
+        # `read_text` fails if a heartbeat replaces the file between opening and reading it.
         with contextlib.suppress(FileNotFoundError):
             return bytes(file.fs.cat_file(file.path)).decode()
         return ""
 
     def check() -> None:
-        if not holder().startswith(name):
+        if not read_lock().startswith(run_id):
             raise BusyError(folder)
 
-    def keep_beating() -> None:
+    def send_heartbeats() -> None:
         for beat in itertools.count():
             if ended.wait(BEAT_S):
                 return
-            with contextlib.suppress(Exception):  # the storage is away, and may come back
+            # Storage that cannot be reached now may come back.
+            with contextlib.suppress(Exception):
                 check()
-                write_atomic(file, f"{name} {beat}")
+                write_atomic(file, f"{run_id} {beat}")
 
-    file, name, ended = folder / LOCK, uuid.uuid4().hex, threading.Event()
-    if last := holder():
+    if last := read_lock():
         for _ in range(SILENT_BEATS):
             time.sleep(BEAT_S)
-            if holder() != last:
+            if read_lock() != last:
                 raise BusyError(folder)
-    write_atomic(file, name)
-    # Of two that came at once, the later one's name stands.
+    write_atomic(file, run_id)
+    # If two runs start at once, the one that wrote its id last keeps the folder.
     time.sleep(BEAT_S / 2)
     check()
-    (heart := threading.Thread(target=keep_beating, daemon=True)).start()
+    heartbeat = threading.Thread(target=send_heartbeats, daemon=True)
+    heartbeat.start()
     try:
         yield check
     finally:
         ended.set()
-        heart.join()
+        heartbeat.join()
         check()
         file.unlink()

@@ -1,4 +1,4 @@
-"""An `out=` folder: one run at a time, whole files only, and no earlier result overwritten."""
+"""Manages an `out=` folder: one run at a time, whole files only, no earlier result overwritten."""
 
 import io
 import logging
@@ -16,39 +16,46 @@ from mucosa.libs.reports.page import render
 from mucosa.libs.version import VERSION, code_digest
 from mucosa.ray_jobs.runtime.config import job_name
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.earlier_runs import make_room
+from mucosa.ray_jobs.runtime.earlier_runs import clear_folder
 from mucosa.ray_jobs.runtime.lock import only_writer
 from mucosa.ray_jobs.runtime.shared_storage import require_persistent
 
 FORMAT_VERSION = 1
-# The summary is first to go and last to come: a folder that has one holds a finished run.
-ALWAYS = ("summary.json", "report.html", "config.yaml")
-LOG = "errors.log"
-# The keys that name files which a job reads.
+# The summary is removed first and written last, so a folder that has one holds a finished run.
+COMMON_FILES = ("summary.json", "report.html", "config.yaml")
+LOG_FILE = "errors.log"
+# These config keys name files that a job reads.
 INPUT_KEYS = ("data", "also", "model", "before")
 
 
 @dataclass(frozen=True)
 class Output:
+    """Represents the locked `out=` folder of a running job."""
+
     folder: Location
     config: Job
-    # The last run here ended without a word: it was killed, or a file crashed its process.
+    # This is true if the last run here was killed, or a file crashed its process.
     crashed: bool
-    require_ours: Callable[[], None]
+    # This raises if another run has taken the folder.
+    require_lock: Callable[[], None]
 
     @property
     def work(self) -> Location:
-        """Finished pieces, under keys made from all that went into them."""
+        """Returns the folder of intermediate results, each keyed by all that went into it."""
         return self.folder / ".work"
 
     def make_picture_folders(self, *names: str) -> None:
-        """Marked, so that no later command takes their pictures for slides."""
-        self.require_ours()
+        """Creates marked folders, so that no later command takes their pictures for slides."""
+        self.require_lock()
         for name in names:
             write_atomic(self.folder / name / PICTURES_MARKER, "")
 
     def finish(self, summary: Mapping[str, object], **for_report: object) -> None:
-        self.require_ours()
+        """Writes `report.html`, and then `summary.json`, which marks the run as finished.
+
+        The report's template gets both `summary` and `for_report`.
+        """
+        self.require_lock()
         name = job_name(type(self.config))
         header = {"format_version": FORMAT_VERSION, "mucosa": VERSION, "job": name}
         write_atomic(self.folder / "report.html", render(name, **header, **summary, **for_report))
@@ -58,17 +65,21 @@ class Output:
 
 @contextmanager
 def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator[Output]:
-    """`results` names what the job writes. `inputs` changes whenever they could."""
+    """Locks and clears the job's `out=` folder, saves the config there, and yields the folder.
+
+    `results` names the top-level files and folders that the job writes. `inputs` must change
+    whenever the job's inputs do.
+    """
     folder = to_path(config.out)
     require_persistent(folder)
-    with only_writer(folder) as require_ours, _logging_faults(folder):
+    with only_writer(folder) as require_lock, _logging_faults(folder):
         running = folder / ".work" / "running"
-        output = Output(folder, config, running.exists(), require_ours)
+        output = Output(folder, config, running.exists(), require_lock)
         settings = config.model_dump(mode="json", exclude={"compute", "out"})
         key = digest(code_digest(), settings, inputs)
-        read = [to_path(settings[name]) for name in INPUT_KEYS if settings.get(name)]
-        claim = make_room(folder, [*ALWAYS, *results], key, read)
-        claim.record(complete=False)
+        input_paths = [to_path(settings[name]) for name in INPUT_KEYS if settings.get(name)]
+        run_outputs = clear_folder(folder, [*COMMON_FILES, *results], key, input_paths)
+        run_outputs.record(complete=False)
         saved = yaml.safe_dump(config.model_dump(mode="json"), allow_unicode=True)
         write_atomic(folder / "config.yaml", saved)
         write_atomic(running, "")
@@ -76,13 +87,15 @@ def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator
             yield output
         finally:
             running.unlink(missing_ok=True)
-        claim.record(complete=True)
+        run_outputs.record(complete=True)
 
 
 @contextmanager
 def _logging_faults(folder: Location) -> Iterator[None]:
-    """Adds the tracebacks of any faults in Mucosa itself to the folder's log."""
-    handler, path = logging.StreamHandler(tracebacks := io.StringIO()), folder / LOG
+    """Sends the tracebacks of any faults in Mucosa itself to the folder's log, not the console."""
+    path = folder / LOG_FILE
+    tracebacks = io.StringIO()
+    handler = logging.StreamHandler(tracebacks)
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     errors.logger.addHandler(handler)
     try:

@@ -7,10 +7,11 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location
 from mucosa.libs.parallel import Result
 
-MOST_CHECKED = 100
+MAX_PATHS_CHECKED = 100
 
 
 def require_persistent(out: Location) -> None:
+    """Refuses an output folder inside a Ray job's working directory, which Ray deletes."""
     if isinstance(out, Path) and "runtime_resources" in out.parts:
         raise InputError(
             f"out={out.name} would vanish with the job's own folder; give a full path or a URL"
@@ -18,13 +19,17 @@ def require_persistent(out: Location) -> None:
 
 
 def node_count() -> int:
+    """Returns how many nodes of the cluster are alive."""
     import ray
 
     return sum(node["Alive"] for node in ray.nodes())
 
 
 def ensure_worker() -> None:
-    """An autoscaling cluster has none to ask until a task needs one."""
+    """Waits until the cluster has a node with CPUs.
+
+    An autoscaling cluster may have none until a task needs one.
+    """
     import ray
 
     if not ray.cluster_resources().get("CPU"):
@@ -32,22 +37,26 @@ def ensure_worker() -> None:
 
 
 def on_every_node(work: Callable[[], Result]) -> dict[str, Result]:
-    """By the node's name. One that dies meanwhile is left out."""
+    """Runs `work` on each node, and returns the results by the node's name.
+
+    A node that dies meanwhile is left out.
+    """
     import ray
     from ray.exceptions import RayError, RayTaskError
 
-    task, results = ray.remote(num_cpus=0, max_retries=0)(lambda: work()), {}
-    placed = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: work())
+    node_affinity = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
     started = {
         f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})": task.options(
-            scheduling_strategy=placed(node["NodeID"], soft=False)
+            scheduling_strategy=node_affinity(node["NodeID"], soft=False)
         ).remote()
         for node in ray.nodes()
         if node["Alive"]
     }
-    for name, each in started.items():
+    results = {}
+    for name, reference in started.items():
         try:
-            results[name] = ray.get(each)
+            results[name] = ray.get(reference)
         except RayTaskError as error:
             raise error.cause from error
         except RayError:
@@ -56,13 +65,17 @@ def on_every_node(work: Callable[[], Result]) -> dict[str, Result]:
 
 
 def require_visible(paths: Sequence[Location]) -> None:
-    paths = list(filter(_exists, paths[:MOST_CHECKED]))
+    """Refuses a path that exists here but that another node cannot see.
 
-    def unseen() -> str | None:
+    Only the first `MAX_PATHS_CHECKED` paths are checked.
+    """
+    paths = list(filter(_exists, paths[:MAX_PATHS_CHECKED]))
+
+    def first_unseen() -> str | None:
         return next((str(path) for path in paths if not _exists(path)), None)
 
     ensure_worker()
-    for node, path in on_every_node(unseen).items():
+    for node, path in on_every_node(first_unseen).items():
         if path:
             raise InputError(
                 f"{path} cannot be seen from {node}; use a disk that every node mounts at the "
@@ -73,5 +86,5 @@ def require_visible(paths: Sequence[Location]) -> None:
 def _exists(path: Location) -> bool:
     try:
         return path.exists()
-    except Exception:  # each storage has its own way to refuse
+    except Exception:  # Each kind of storage raises its own errors.
         return False

@@ -1,1 +1,1 @@
-"""The routes, and the gate that every request passes first."""
+"""Holds the HTTP routes, and the middleware that every request passes first."""

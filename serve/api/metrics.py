@@ -1,4 +1,4 @@
-"""Prometheus metrics: requests by route, and jobs by state."""
+"""Collects Prometheus metrics: requests by route, and jobs by state."""
 
 import time
 
@@ -18,15 +18,18 @@ _jobs = Gauge("mucosa_jobs", "Slide jobs", ["state"], registry=_registry)
 
 
 class MetricsMiddleware:
+    """Times each request until its response starts, by route and status."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Passes the request on, and records its time."""
         started = time.perf_counter()
 
         async def send_timed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                # The route's pattern: a path could hold a patient's name.
+                # The label is the route's pattern, since a path could hold a patient's name.
                 route = getattr(scope.get("route"), "path", "other")
                 _requests.labels(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
@@ -35,6 +38,7 @@ class MetricsMiddleware:
 
 
 def metrics_text(database: Database) -> bytes:
+    """Returns the metrics in Prometheus's text format, with the current counts of jobs."""
     with database.session() as session:
         rows = session.execute(select(JobRow.state, func.count()).group_by(JobRow.state))
         counts = dict(rows.all())

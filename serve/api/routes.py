@@ -1,4 +1,4 @@
-"""Puts the API together, and turns each kind of failure into its status."""
+"""Assembles the API, and turns each kind of failure into its HTTP status."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ from mucosa.serve.api.auth import PAGES, AuthMiddleware
 from mucosa.serve.api.metrics import MetricsMiddleware
 from mucosa.serve.context import OutOfBoundsError, ServerContext
 
-# Without words here, the error's own are the answer.
+# Each error maps to an HTTP status and a message. If that is empty, the error's own is sent.
 FAILURES: dict[type[Exception], tuple[int, str]] = {
     InputError: (422, ""),
     OutOfBoundsError: (403, ""),
@@ -38,22 +38,28 @@ FAILURES: dict[type[Exception], tuple[int, str]] = {
 
 
 def make_api(context: ServerContext, models: Mapping[str, Any]) -> FastAPI:
+    """Returns the FastAPI application, with its routes, middleware and review pages."""
     description = "Reads gut biopsies. Research software, not a medical device."
     api = FastAPIOffline(title="Mucosa", version=VERSION, description=description, redoc_url=None)
-    api.state.context, api.state.models = context, models
+    api.state.context = context
+    api.state.models = models
     api.add_middleware(AuthMiddleware, context)
     api.add_middleware(MetricsMiddleware)
     for kind in FAILURES:
-        api.add_exception_handler(kind, _refusal)
-    api.add_exception_handler(RequestValidationError, _invalid)
+        api.add_exception_handler(kind, _handle_failure)
+    api.add_exception_handler(RequestValidationError, _handle_invalid_request)
 
     @api.get("/health", tags=["Health"])
     async def alive() -> dict[str, str]:
+        """Shows that the server is up, and gives its version."""
         return {"mucosa": VERSION}
 
     @api.get("/health/ready", tags=["Health"])
     def ready() -> dict[str, list[str]]:
-        """The database and the server's folder can be reached. A model starts when it is asked."""
+        """Checks the database and the server's folder, and lists the served models.
+
+        The models are not checked, since each starts at its first request.
+        """
         with context.database.session() as session:
             if not (session.scalar(select(User.id)) and context.folder.is_dir()):
                 raise HTTPException(503, "the server's folder or its database is gone")
@@ -73,12 +79,15 @@ def make_api(context: ServerContext, models: Mapping[str, Any]) -> FastAPI:
     return api
 
 
-async def _refusal(_: Request, error: Exception) -> JSONResponse:
-    status, words = next(FAILURES[kind] for kind in type(error).__mro__ if kind in FAILURES)
-    return JSONResponse({"detail": words or str(error)}, status)
+async def _handle_failure(_: Request, error: Exception) -> JSONResponse:
+    status, message = next(FAILURES[kind] for kind in type(error).__mro__ if kind in FAILURES)
+    return JSONResponse({"detail": message or str(error)}, status)
 
 
-async def _invalid(_: Request, error: Any) -> JSONResponse:
-    """FastAPI's own answer repeats the input, which may be no JSON or a whole file."""
-    faults = [{key: each[key] for key in ("loc", "msg", "type")} for each in error.errors()]
+async def _handle_invalid_request(_: Request, error: Any) -> JSONResponse:
+    """Answers 422 without echoing the input, as FastAPI would.
+
+    The input may be a whole file, or something that JSON cannot hold.
+    """
+    faults = [{key: fault[key] for key in ("loc", "msg", "type")} for fault in error.errors()]
     return JSONResponse({"detail": faults}, 422)

@@ -1,4 +1,4 @@
-"""Whole slides, which are uploaded or named, and become jobs."""
+"""Defines the routes that upload whole slides, and that submit, follow and cancel jobs on them."""
 
 import json
 import shutil
@@ -26,7 +26,8 @@ from mucosa.serve.api.types import Caller, ContextDep, Line, Number, PathText
 from mucosa.serve.jobs import MANIFEST, OUT, State
 from mucosa.serve.uploads import SIGNATURE_BYTES, require_picture, safe_name
 
-MOST_SLIDES, MOST_WAITING = 2000, 1000
+MAX_SLIDES = 2000
+MAX_WAITING = 1000
 RAW_BODY = {
     "requestBody": {
         "content": {"application/octet-stream": {"schema": {"format": "binary", "type": "string"}}}
@@ -47,7 +48,7 @@ router = APIRouter(tags=["Jobs"])
 
 
 class SlideRow(BaseModel, frozen=True, extra="forbid"):
-    """A manifest's row."""
+    """Describes one slide of a job, as a row of a manifest does."""
 
     path: PathText = Field(description="under one of the server's roots, or from an upload")
     patient: Line = ""
@@ -63,24 +64,34 @@ class SlideRow(BaseModel, frozen=True, extra="forbid"):
 
 
 class JobRequest(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    slides: list[SlideRow] = Field(min_length=1, max_length=MOST_SLIDES)
-    mpp: Mpp | None = Field(None, description="for files whose own figure is missing or absurd")
+    """Holds the slides of a job, and their fallback scale."""
+
+    slides: list[SlideRow] = Field(min_length=1, max_length=MAX_SLIDES)
+    mpp: Mpp | None = Field(None, description="µm per pixel, if a file's is missing or absurd")
 
 
 class SearchRequest(JobRequest, frozen=True):
+    """Asks for a search for ganglion cells."""
+
     task: Literal["hca"]
     min_submucosa_mm2: float = SearchSettings.model_fields["min_submucosa_mm2"]  # type: ignore[assignment]
 
 
 class CountRequest(Counting, JobRequest, frozen=True):
+    """Asks for peak eosinophil counts."""
+
     task: Literal["eos"]
 
 
 class ClassifyRequest(Vote, JobRequest, frozen=True):
+    """Asks for the image classifier's call on each slide."""
+
     task: Literal["eoe"]
 
 
 class JobView(BaseModel, frozen=True, from_attributes=True):
+    """Shows a job's state and progress, and any error."""
+
     id: int
     task: str
     state: State
@@ -90,7 +101,10 @@ class JobView(BaseModel, frozen=True, from_attributes=True):
 
 
 class JobResult(JobView, frozen=True):
-    """Once done: the command's summary.json, with its model and each status, and the cases."""
+    """Shows a job, and once it is done, its summary and the ids of its cases for review.
+
+    The summary is the command's summary.json, which has the model and each result's status.
+    """
 
     summary: dict[str, Any] | None = None
     cases: list[int] = []
@@ -98,16 +112,19 @@ class JobResult(JobView, frozen=True):
 
 @router.put("/uploads/{name}", status_code=201, openapi_extra=RAW_BODY)
 async def upload(name: Line, request: Request, context: ContextDep, _: Caller) -> dict[str, str]:
-    """The body is the slide. The answer's path goes into a job."""
-    path, start = context.uploads / uuid.uuid4().hex / safe_name(name), b""
+    """Stores the request's body as a slide, and returns a path to use in a job."""
+    path = context.uploads / uuid.uuid4().hex / safe_name(name)
+    header = b""
     try:
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             async for chunk in request.stream():
-                if len(start) < SIGNATURE_BYTES <= len(start := start + chunk[:SIGNATURE_BYTES]):
-                    require_picture(path.name, start)
-                start = start[:SIGNATURE_BYTES]
+                # A file of the wrong kind is refused as soon as its first bytes have arrived.
+                if len(header) < SIGNATURE_BYTES:
+                    header = (header + chunk[:SIGNATURE_BYTES])[:SIGNATURE_BYTES]
+                    if len(header) == SIGNATURE_BYTES:
+                        require_picture(path.name, header)
                 await run_in_threadpool(file.write, chunk)
-            require_picture(path.name, start)
+            require_picture(path.name, header)
     except BaseException:
         shutil.rmtree(path.parent, ignore_errors=True)
         raise
@@ -116,28 +133,30 @@ async def upload(name: Line, request: Request, context: ContextDep, _: Caller) -
 
 @router.post("/jobs", status_code=202)
 def submit(
-    order: Annotated[SearchRequest | CountRequest | ClassifyRequest, Body(discriminator="task")],
+    job_request: Annotated[
+        SearchRequest | CountRequest | ClassifyRequest, Body(discriminator="task")
+    ],
     request: Request,
     context: ContextDep,
     user: Caller,
 ) -> JobView:
-    """As `mucosa hca search`, `eos count` or `eoe predict`."""
-    if order.task not in request.app.state.models:
-        raise InputError(f"this server has no {order.task} model")
-    rows = [dict(row) | {"path": str(context.find(row.path))} for row in order.slides]
-    settings = order.model_dump(exclude={"slides", "task"})
+    """Queues a job that runs `mucosa hca search`, `eos count` or `eoe predict` on the slides."""
+    if job_request.task not in request.app.state.models:
+        raise InputError(f"this server has no {job_request.task} model")
+    rows = [dict(row) | {"path": str(context.find(row.path))} for row in job_request.slides]
+    settings = job_request.model_dump(exclude={"slides", "task"})
     folder = context.job_folder(uuid.uuid4().hex)
     try:
         write_atomic(folder / MANIFEST, csv_text(pd.DataFrame(rows)))
         read_entries(str(folder / MANIFEST))
         with context.database.session() as session:
-            waiting = select(JobRow.id).filter_by(state=State.QUEUED).offset(MOST_WAITING - 1)
+            waiting = select(JobRow.id).filter_by(state=State.QUEUED).offset(MAX_WAITING - 1)
             if session.scalar(waiting):
-                raise HTTPException(503, f"{MOST_WAITING} jobs are waiting; try again later")
+                raise HTTPException(503, f"{MAX_WAITING} jobs are waiting; try again later")
             job = JobRow(
                 user_id=user.id,
                 folder=folder.name,
-                task=order.task,
+                task=job_request.task,
                 settings=settings,
                 state=State.QUEUED,
             )
@@ -150,13 +169,15 @@ def submit(
 
 @router.get("/jobs")
 def latest_jobs(context: ContextDep, _: Caller) -> list[JobView]:
+    """Lists the latest jobs, newest first."""
     with context.database.session() as session:
-        latest = select(JobRow).order_by(JobRow.id.desc()).limit(MOST_WAITING)
+        latest = select(JobRow).order_by(JobRow.id.desc()).limit(MAX_WAITING)
         return list(map(JobView.model_validate, session.scalars(latest)))
 
 
 @router.get("/jobs/{job_id}")
 def job_result(job_id: Number, context: ContextDep, _: Caller) -> JobResult:
+    """Returns a job's state and progress, and its summary once it is done."""
     with context.database.session() as session:
         job = session.get_one(JobRow, job_id)
         result = JobResult.model_validate(job)
@@ -168,19 +189,18 @@ def job_result(job_id: Number, context: ContextDep, _: Caller) -> JobResult:
 
 @router.get("/jobs/{job_id}/{name}", response_class=FileResponse)
 def job_file(job_id: Number, name: ResultFile, context: ContextDep, _: Caller) -> FileResponse:
+    """Returns one result file of a job that is done."""
     with context.database.session() as session:
         job = session.get_one(JobRow, job_id)
-    if (
-        job.state != State.DONE
-        or not (path := context.job_folder(job.folder) / OUT / name).exists()
-    ):
+    path = context.job_folder(job.folder) / OUT / name
+    if job.state != State.DONE or not path.exists():
         raise HTTPException(404, f"this job is {job.state}, and has no {name}")
     return FileResponse(path)
 
 
 @router.delete("/jobs/{job_id}")
 def cancel(job_id: Number, context: ContextDep, _: Caller) -> JobView:
-    """A job that has ended stays as it is."""
+    """Cancels a queued or running job. A job that has ended stays as it is."""
     unfinished = JobRow.state.in_([State.QUEUED, State.RUNNING])
     with context.database.session() as session:
         session.execute(

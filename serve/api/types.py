@@ -1,4 +1,4 @@
-"""What the routes' signatures are made of."""
+"""Defines the dependencies and constrained types that the routes' signatures use."""
 
 from typing import Annotated, Any
 
@@ -11,6 +11,8 @@ from mucosa.serve.context import ServerContext
 
 
 def allowed(*roles: Role) -> Any:
+    """Returns a dependency that gives the signed-in user, or a 403 if they have none of `roles`."""
+
     async def check(request: Request) -> User:
         user: User = request.scope["user"]
         if user.role not in roles:
@@ -20,19 +22,19 @@ def allowed(*roles: Role) -> Any:
     return Depends(check)
 
 
-async def _site(request: Request) -> ServerContext:
+async def _context(request: Request) -> ServerContext:
     context: ServerContext = request.app.state.context
     return context
 
 
-ContextDep = Annotated[ServerContext, Depends(_site)]
+ContextDep = Annotated[ServerContext, Depends(_context)]
 Anyone = Annotated[User, allowed(*Role)]
 Admin = Annotated[User, allowed(Role.ADMIN)]
 Caller = Annotated[User, allowed(Role.ADMIN, Role.CLIENT)]
 Reviewer = Annotated[User, allowed(Role.EXPERT, Role.READER)]
 Viewer = Annotated[User, allowed(Role.ADMIN, Role.EXPERT, Role.READER)]
 
-# What a database's integer holds.
+# A number in a path must fit a database's integer column.
 Number = Annotated[int, Path(ge=0, lt=2**31)]
 ONE_LINE = r"^[^\x00-\x1f]*$"
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=ONE_LINE)]

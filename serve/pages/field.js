@@ -1,4 +1,4 @@
-// The peak field of an eosinophil count. A click adds or removes a cell.
+// Shows the peak field of an eosinophil count. A click adds or removes a cell.
 
 import { call, fill, heading, keyButton, make, nearest, ring } from "./page.js";
 import { openViewer } from "./viewer.js";

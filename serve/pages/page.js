@@ -1,4 +1,4 @@
-// What every view needs. Text only ever enters the page as text nodes.
+// Provides the helpers that every view uses. Text enters the page only as text nodes, never as HTML.
 
 const SVG = new Set(["svg", "g", "circle", "rect", "image", "text", "path"]);
 

@@ -1,4 +1,4 @@
-// Chooses the view from the address, and gives each key to the button that shows it.
+// Chooses the view from the address, and turns a key press into a click on the button with that key.
 
 import { showField } from "./field.js";
 import { call, complain, fill, headers, make } from "./page.js";
@@ -26,7 +26,7 @@ headers["x-mucosa-user"] = me.id;
 document.querySelector("#who").textContent = `${me.name} (${me.role})`;
 
 async function route() {
-  // A view of its own, so that a late answer for the last one draws where nobody sees it.
+  // Each view gets a new element, so a late response for the previous view draws into a detached one.
   const view = make("div");
   const id = Number(location.hash.slice(1));
   fill(document.querySelector("main"), view);

@@ -1,4 +1,4 @@
-// A specimen's sets, scored one key each, and then its conclusion.
+// Shows a specimen's sets of three candidates, each scored with one key, and then its conclusion.
 
 import { call, complain, fill, heading, keyButton, make } from "./page.js";
 import { openViewer } from "./viewer.js";
@@ -17,7 +17,7 @@ export async function showSets(view, about) {
   let reading = await call(`${about.url}/reading`);
   const sets = reading.scores.length;
   const zoom = (place) => openViewer(view, about, place, reading.signed);
-  // All made now, so that the next set never waits for the server.
+  // Every image is requested now, so that the next set never waits for the server.
   const figures = reading.shown.map((place, index) => {
     const src = `${about.url}/pictures/image-${place.image}.jpg`;
     const onerror = () => complain(`Picture ${place.image} could not be loaded. Do not score its set.`);

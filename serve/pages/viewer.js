@@ -1,4 +1,4 @@
-// A slide to zoom in. Once the reading is signed, it has overlays and takes marks.
+// Shows a zoomable slide. Once the reading is signed, it also shows overlays and takes marks.
 
 import { call, complain, fill, keyButton, make, nearest, ring } from "./page.js";
 
@@ -46,7 +46,7 @@ export async function openViewer(parent, about, place, signed) {
     const radius = Math.max(5, (RING_UM / mpp) * scale);
     const barUm = 10 ** Math.floor(Math.log10((300 / scale) * mpp));
     const bottom = canvas.clientHeight - 20;
-    // Among single cells, the stain matters more than the layer.
+    // The layer overlay fades when single cells are visible, since the stain then matters more.
     layers.style.opacity = overlays ? (radius > 12 ? 0.3 : 1) : 0;
     const shape = (mark) => {
       const { x, y } = toScreen(mark);
@@ -61,7 +61,7 @@ export async function openViewer(parent, about, place, signed) {
       drawing,
       overlays && here(spots).flatMap(candidate),
       overlays && here(marks).map(shape),
-      // Wide, so that it leads the eye to the place and hides nothing of the cell.
+      // The ring is wide, so that it points out the candidate without hiding the cell.
       !overlays && place.image && ring(toScreen(place), 5 * radius, "ink"),
       make("path", { d: `M20 ${bottom}h${(barUm / mpp) * scale}`, class: "ink" }),
       make("text", { x: 20, y: bottom - 8 }, `${barUm} µm`),
@@ -87,7 +87,7 @@ export async function openViewer(parent, about, place, signed) {
     const seen = viewer.viewport.getBounds(true).times(width);
     const [x, y] = [Math.max(0, Math.ceil(seen.x)), Math.max(0, Math.ceil(seen.y))];
     const [right, bottom] = [Math.min(width, seen.x + seen.width), Math.min(height, seen.y + seen.height)];
-    // Whatever is unmarked in it is then taught as background.
+    // Training treats everything unmarked in a complete area as background, so cells must be visible.
     if (seen.width * mpp > 2 * canvas.clientWidth) return complain("Zoom in until you can see single cells.");
     return mark({ kind: "complete area", x, y, width: Math.floor(right - x), height: Math.floor(bottom - y) });
   }

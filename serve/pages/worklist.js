@@ -1,4 +1,4 @@
-// The cases, and for an admin the users.
+// Lists the cases, and for an admin also the users.
 
 import { call, fill, make, statusOf } from "./page.js";
 

@@ -8,16 +8,18 @@ def test_a_drafted_manifest_works_and_is_never_overwritten(tmp_path):
         write_slide(tmp_path / "scans" / name, tissue(), 0.25)
     keys = {"data": tmp_path / "scans", "pattern": "{patient}_{specimen}_*"}
     assert run_job("slides inspect", tmp_path / "out", **keys)[0] == 0
-    entries = read_entries(str(draft := tmp_path / "out/manifest.csv"))
-    assert [each.specimen for each in entries] == [("007", "margin"), ("007", "rectum")]
-    assert all(each.path.exists() for each in entries)
+    draft = tmp_path / "out/manifest.csv"
+    entries = read_entries(str(draft))
+    assert [entry.specimen for entry in entries] == [("007", "margin"), ("007", "rectum")]
+    assert all(entry.path.exists() for entry in entries)
     draft.write_text("edited")
     run_job("slides inspect", tmp_path / "out", **keys)
     assert next(tmp_path.glob("out/earlier/*/manifest.csv")).read_text() == "edited"
 
 
 def test_damage_at_full_size_is_found(tmp_path):
-    write_slide(path := tmp_path / "a.tif", tissue(), 0.25)
+    path = tmp_path / "a.tif"
+    write_slide(path, tissue(), 0.25)
     spoil_tile(path, 256, 256, "cut short")
     status, summary = run_job("slides inspect", tmp_path / "out", data=path)
     assert status == 1
@@ -25,9 +27,10 @@ def test_damage_at_full_size_is_found(tmp_path):
 
 
 def test_tissue_under_pen_is_named_before_a_run(tmp_path):
-    pixels = tissue(600, 600)
-    pixels[200:400, 200:400] = pixels[200:400, 200:400] * (0.2, 0.4, 0.8)
-    write_slide(path := tmp_path / "a.tif", pixels, 2)
+    pixels = tissue(1200, 1200)
+    pixels[400:800, 400:800] = pixels[400:800, 400:800] * (0.2, 0.4, 0.8)
+    path = tmp_path / "a.tif"
+    write_slide(path, pixels, 1)
     status, summary = run_job("slides inspect", tmp_path / "out", data=path)
     assert status == 1
     assert "0.16 mm² of tissue hidden by pen" in summary["slides"]["a.tif"]["problems"][0]
@@ -36,7 +39,7 @@ def test_tissue_under_pen_is_named_before_a_run(tmp_path):
 def test_every_real_format_reads_or_names_its_cause(real_data, tmp_path):
     _, summary = run_job("slides inspect", tmp_path, data=real_data / "formats")
     found = {
-        name.split("/")[0]: " ".join(each["problems"]) for name, each in summary["slides"].items()
+        name.split("/")[0]: " ".join(slide["problems"]) for name, slide in summary["slides"].items()
     }
     causes = {
         "CMU-1-Small-Region.svs": "",

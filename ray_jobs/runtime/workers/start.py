@@ -20,23 +20,30 @@ StartWorkers = Callable[[Output, Sequence[ManifestRow]], contextlib.AbstractCont
 def start_workers(
     output: Output, entries: Sequence[ManifestRow], *, need_ray: bool = False
 ) -> Iterator[Workers]:
-    """For a job on slides."""
-    config, least_mb = output.config, output.config.compute.ray_from_mb
+    """Yields the workers for a job on slides: Ray if it is needed or worthwhile, else threads.
+
+    On a cluster, it first checks that every node sees the output folder, the models and the slides.
+    """
+    config = output.config
+    ray_from_mb = config.compute.ray_from_mb
     # On Ray, a file that crashes its reader takes only a worker with it.
-    wants_ray = least_mb is not None and (
-        cluster_at_hand() or output.crashed or _hold_megabytes(entries, least_mb)
+    wants_ray = ray_from_mb is not None and (
+        cluster_at_hand() or output.crashed or _total_size_reaches(entries, ray_from_mb)
     )
     with open_workers(config.compute, on_ray=need_ray or wants_ray) as workers:
         if workers.kind == "ray" and not started_here():
             one_per_folder = {entry.path.parent: entry.path for entry in entries}
             models = (getattr(config, key, None) for key in ("model", "before"))
-            bundles = [to_path(each) / "model.json" for each in models if each and each != STARTER]
+            bundles = [
+                to_path(model) / "model.json" for model in models if model and model != STARTER
+            ]
             require_visible([output.folder / "config.yaml", *bundles, *one_per_folder.values()])
         yield workers
 
 
 @contextlib.contextmanager
 def open_workers(compute: Compute, *, on_ray: bool) -> Iterator[Workers]:
+    """Yields Ray or thread workers, and afterwards stops whatever it started."""
     if on_ray:
         with ray_cluster(compute.cpus):
             from mucosa.ray_jobs.runtime.workers.ray_tasks import RayWorkers
@@ -47,11 +54,12 @@ def open_workers(compute: Compute, *, on_ray: bool) -> Iterator[Workers]:
             yield threads
 
 
-def _hold_megabytes(entries: Sequence[ManifestRow], least: float) -> bool:
-    total = 0
+def _total_size_reaches(entries: Sequence[ManifestRow], megabytes: float) -> bool:
+    total_bytes = 0
     for entry in entries:
-        with contextlib.suppress(Exception):  # that slide's own fault, and reported as such
-            total += entry.path.stat().st_size
-        if total >= least * 1e6:
+        # A slide that cannot be reached is reported later, as that slide's failure.
+        with contextlib.suppress(Exception):
+            total_bytes += entry.path.stat().st_size
+        if total_bytes >= megabytes * 1e6:
             return True
     return False

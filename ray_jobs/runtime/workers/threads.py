@@ -1,4 +1,4 @@
-"""The fan-out's parts on threads of this process."""
+"""Runs a job's tasks without Ray."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,17 +11,21 @@ from mucosa.ray_jobs.runtime.workers.base import Workers, run_task
 
 
 class ThreadWorkers(Workers):
+    """Runs tasks on a pool of threads in this process."""
+
     kind = "threads"
 
     def __init__(self, compute: Compute) -> None:
-        super().__init__(compute, _find_device(compute.device))
+        super().__init__(compute, _resolve_device(compute.device))
         self._threads = ThreadPoolExecutor(self.parallelism)
 
     @property
     def parallelism(self) -> int:
+        """Returns `compute.cpus`, or else the number of usable cores."""
         return self.compute.cpus or usable_cores()
 
     def close(self) -> None:
+        """Cancels the tasks that have not started, and waits for the others."""
         self._threads.shutdown(cancel_futures=True)
 
     def _submit(
@@ -30,13 +34,13 @@ class ThreadWorkers(Workers):
         return [self._threads.submit(run_task, work, item, self.compute.cpus) for item in items]
 
 
-def _find_device(wanted: str) -> str:
+def _resolve_device(requested: str) -> str:
     # Importing torch takes longer than searching a small slide.
-    if wanted == "cuda" or (wanted == "auto" and Path("/dev/nvidiactl").exists()):
+    if requested == "cuda" or (requested == "auto" and Path("/dev/nvidiactl").exists()):
         import torch
 
         if torch.cuda.is_available():
             return "cuda"
-    if wanted == "cuda":
+    if requested == "cuda":
         raise InputError("compute.device=cuda, but torch finds no GPU on this machine")
     return "cpu"

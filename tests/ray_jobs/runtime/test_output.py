@@ -14,14 +14,14 @@ def opened(out, names, inputs=0, data="scans"):
 
 
 def run(out, *written, **keys):
-    names = sorted({each.partition("/")[0] for each in written})
+    names = sorted({path.partition("/")[0] for path in written})
     with opened(out, names, **keys):
-        for each in written:
-            write_atomic(out / each, "fresh")
+        for path in written:
+            write_atomic(out / path, "fresh")
 
 
 def texts(folder, pattern):
-    return {each.name: each.read_text() for each in folder.glob(pattern)}
+    return {path.name: path.read_text() for path in folder.glob(pattern)}
 
 
 def test_a_repeat_replaces_only_its_own_files(tmp_path):

@@ -14,7 +14,8 @@ def test_an_overview_keeps_to_the_cores_that_it_was_given():
         decoders.add(threading.current_thread())
         return np.zeros((8, 8, 3), np.uint8)
 
-    decoders, grid = set(), TileGrid(object(), Level(512, 512, 1, 8, 8, decode), 1, 1)
+    decoders = set()
+    grid = TileGrid(object(), Level(512, 512, 1, 8, 8, decode), 1, 1)
     with open_workers(Compute(cpus=1, ray_from_mb=None), on_ray=False) as workers:
         workers.map(grid.assemble, [Box(0, 0, 512, 512)])
     assert len(decoders) == 1

@@ -1,4 +1,4 @@
-"""The Train loop on a real local Ray."""
+"""Tests the training loop on a real local Ray."""
 
 import numpy as np
 import pytest
@@ -19,30 +19,28 @@ from mucosa.ray_jobs.runtime.train.trainer import fit, scaling_for
 from mucosa.ray_jobs.runtime.workers.start import open_workers
 from mucosa.ray_jobs.steps.eoe_tiles import tile_table, write_tiles
 
-# It has no batch norm.
+# This backbone has no batch norm.
 SPEC = ClassifierSpec(backbone="test_convnext", classes=("non-EoE", "EoE"), side_px=64)
 
 
 def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
-    class Watched(ClassificationTask):
-        """Notes what each worker saw. Its watched loss is best after the second round."""
+    class RecordingTask(ClassificationTask):
+        """Records what each worker saw. Its validation loss is best after the second round."""
 
         def augment(self, pixels):
             return pixels
 
         def losses(self, forward, round_):
-            batches, rank = (
-                list(round_.read_batches(TRAIN, round_.batch_size)),
-                torch.distributed.get_rank(),
-            )
-            before = {name: each.clone() for name, each in self.net.state_dict().items()}
+            batches = list(round_.read_batches(TRAIN, round_.batch_size))
+            rank = torch.distributed.get_rank()
+            before = {name: value.clone() for name, value in self.net.state_dict().items()}
             yield from super().losses(forward, Round(0, 1, 0, None, lambda *_: batches[:1]))
             seen = {
                 "batch": batches[0],
                 "batches": len(batches),
                 "before": before,
                 "after": self.net.state_dict(),
-                "gradient": torch.cat([each.grad.flatten() for each in self.net.parameters()]),
+                "gradient": torch.cat([weight.grad.flatten() for weight in self.net.parameters()]),
             }
             torch.save(seen, tmp_path / f"{round_.index}-{rank}.pt")
 
@@ -55,11 +53,11 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
     layouts = {entry: tile_grid(strategy, entry.file(None))[0] for entry in entries}
     layouts[entries[2]] = layouts[entries[2]].only(0)
     recipe = Recipe(preset="default", epochs=9, batch_size=8, patience=0)
-    task = Watched(ClassifierNet(SPEC), recipe, (13, 12), 2, validated=True)
+    task = RecordingTask(ClassifierNet(SPEC), recipe, (13, 12), 2, validated=True)
     compute = Compute(ray_from_mb=0, cpus=2, device="cpu", train_workers=2)
     with open_workers(compute, on_ray=True) as workers:
         tiled, _ = write_tiles(layouts, tmp_path / "tiles", workers)
-        shards = [path for each in tiled.values() for path in each.shards]
+        shards = [path for image in tiled.values() for path in image.shards]
         tables = {TRAIN: tile_table(shards, 2), VALIDATION: tile_table(shards, 2).limit(3)}
         fit(TrainRun({"net": task}, tmp_path / "run", 0, {TRAIN: 32}), scaling_for(workers), tables)
         workers.compute = compute.model_copy(update={"train_workers": 3})
@@ -82,6 +80,6 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
         ClassificationTask.losses(task, task.net, Round(0, 1, 8, None, lambda *_: [joint]))
     ).backward()
     torch.nn.utils.clip_grad_norm_(task.net.parameters(), 5.0)
-    alone = torch.cat([each.grad.flatten() for each in task.net.parameters()])
+    alone = torch.cat([weight.grad.flatten() for weight in task.net.parameters()])
     # bfloat16, where the CPU has it, rounds to about a part in 200.
     assert (alone - first["gradient"]).norm() < 0.03 * alone.norm()
