@@ -1,9 +1,8 @@
-"""`mucosa eos count`"""
+"""Runs `mucosa eos count`, which finds the peak eosinophil count of each slide and site."""
 
 import functools
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,23 +10,25 @@ from typing import NamedTuple
 import pandas as pd
 
 from mucosa.conf.schema import EosCount
-from mucosa.libs.eos.counting import Count, count_site, count_slide
+from mucosa.libs.eos.counting import Count, count_slide
 from mucosa.libs.eos.detection import CountCoverage, Detections
-from mucosa.libs.eos.exports import density_map, peak_field, viewer_file
+from mucosa.libs.eos.exports import density_map, overview, peak_field, viewer_file
 from mucosa.libs.eos.model import EosModel
+from mucosa.libs.eos.sites import SiteCount, by_site, pool_by_site
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
 from mucosa.libs.manifest import ManifestRow, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.review.case import count_case
-from mucosa.libs.status import Status, conclude
-from mucosa.ray_jobs.runtime.cache import CachedResult
+from mucosa.libs.status import Status
+from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_result
 from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
-from mucosa.ray_jobs.steps.eos import Detector
+from mucosa.ray_jobs.steps.eos import detect_slides
 
 RESULTS = ("counts.csv", "sites.csv", "cells.parquet", "pictures", "viewers", "review")
 CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
@@ -36,60 +37,50 @@ CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
 class _Slide(NamedTuple):
     position: int
     entry: ManifestRow
-    kept: CachedResult[Detections]
-    # Notes on the other stains of its site.
+    cached: CachedResult[Detections]
+    # These are the notes on its site's slides of another stain.
     left_out: list[str]
 
 
 @dataclass(frozen=True)
-class _Shown:
+class _SlideResult:
     count: Count
     cells: pd.DataFrame
     pictures: dict[str, bytes]
 
 
 def run(config: EosCount, start: StartWorkers = start_workers) -> int:
-    listed, model = read_entries(config.data), EosModel.load(config.model)
+    """Counts the slides, writes the tables and the report, and returns the exit status."""
+    listed = read_entries(config.data)
+    model = EosModel.load(config.model)
     entries, left_out = by_stain(listed)
     with (
         open_output(config, RESULTS, (inputs_fingerprint(listed), model.identity)) as output,
         start(output, entries) as workers,
     ):
         started = time.perf_counter()
-        found = Detector(workers, output.work, config.mpp).detect(entries, model)
+        cached = detect_slides(SlideCache(workers, output.work, config.mpp), entries, model)
         output.make_picture_folders("pictures", "review")
-        by_site = defaultdict(list)
-        for entry in listed:
-            by_site[_site_of(entry)].append(entry)
-        others = {site: left_out_of(own) for site, own in by_site.items()}
+        site_notes: dict[ManifestRow, list[str]] = {}
+        for rows in by_site(listed).values():
+            site_notes |= dict.fromkeys(rows, left_out_of(rows))
         items = [
-            _Slide(position, entry, kept, others[_site_of(entry)])
-            for position, (entry, kept) in enumerate(zip(entries, found, strict=True))
+            _Slide(position, entry, result, site_notes[entry])
+            for position, (entry, result) in enumerate(zip(entries, cached, strict=True))
         ]
-        slides = workers.map(functools.partial(_show, config, output, model), items)
-        counts = {entry: each.count for entry, each in zip(entries, slides, strict=True)}
+        slides = workers.map(functools.partial(_count_and_export, config, output, model), items)
+        counts = {entry: slide.count for entry, slide in zip(entries, slides, strict=True)}
         for entry, count in counts.items():
             peak = f"peak {count.peak_count} in {count.field_mm2:g} mm², {count.call}"
             log_result(
                 f"{entry.name}: {count.status}, {peak if count.call else 'no count'}", count.reasons
             )
-        status, reasons = conclude([])
-        uncounted = [Count(slide="", status=status, field_mm2=config.field_mm2, reasons=reasons)]
-        sites = [
-            {
-                "case": case,
-                "site": site,
-                **dict(count_site([counts[each] for each in own if each in counts] or uncounted)),
-                "visit": visit,
-                "left_out": others[case, visit, site],
-            }
-            for (case, visit, site), own in by_site.items()
-        ]
+        sites = [_site_row(site) for site in pool_by_site(listed, counts.__getitem__, config)]
 
-        _write_table(output, "counts.csv", [dict(each) for each in counts.values()])
+        _write_table(output, "counts.csv", [dict(count) for count in counts.values()])
         _write_table(output, "sites.csv", sites)
         with atomic_path(output.folder / "cells.parquet") as scratch:
-            tables = [each.cells for each in slides] or [_cells(Detections(CountCoverage()), "")]
+            tables = [slide.cells for slide in slides] or [_cells(Detections(CountCoverage()), "")]
             pd.concat(tables).to_parquet(scratch, index=False)
         summary = {
             "model": model.about,
@@ -101,47 +92,65 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
             "seconds": round(time.perf_counter() - started, 3),
         }
         output.finish(summary, card=model.card, details=slides, field_mm2=config.field_mm2)
-    failed = any(each.status == Status.INCOMPLETE for each in counts.values())
+    failed = any(count.status == Status.INCOMPLETE for count in counts.values())
     return SOME_FAILED if failed or not counts else ALL_DONE
 
 
-def _site_of(entry: ManifestRow) -> tuple[str, str, str]:
-    return entry.specimen.case, entry.visit, entry.site or entry.specimen.name
+def _site_row(counted: SiteCount) -> dict[str, object]:
+    return {
+        "case": counted.site.case,
+        "site": counted.site.name,
+        **dict(counted.peak),
+        "visit": counted.site.visit,
+        "left_out": counted.left_out,
+    }
 
 
-def _show(config: EosCount, output: Output, model: EosModel, slide: _Slide) -> _Shown:
-    position, entry, kept, left_out = slide
-    found, pictures, plain = kept.load(), {}, b""
-    count, stem = count_slide(entry.name, found, config), file_name_for(entry.name)
-    if found.coverage.read:
-        pictures["density"] = density_map(found, count, config)
+def _count_and_export(
+    config: EosCount, output: Output, model: EosModel, slide: _Slide
+) -> _SlideResult:
+    """Counts one slide, and writes its pictures, its review case and its viewer file."""
+    entry = slide.entry
+    detections = slide.cached.load()
+    count = count_slide(entry.name, detections, config)
+    pictures = {}
+    unmarked = {"field.jpg": b"", "overview-0.jpg": b""}
+    if detections.coverage.read:
+        pictures["density"] = density_map(detections, count, config)
+        unmarked["overview-0.jpg"] = jpeg(overview(detections))
     if count.x is not None:
-        file = entry.file(config.mpp, found.coverage.fingerprint)
-        drawn = attempt(entry, lambda: file.unchanged(peak_field(file, found, count)))
+        file = entry.file(config.mpp, detections.coverage.fingerprint)
+        drawn = attempt(entry, lambda: file.unchanged(peak_field(file, detections, count)))
         if isinstance(drawn, str):
-            # A count that nobody can check is none.
+            # Nobody can check a count without the picture of its field, so it is withdrawn.
             count = count_slide(entry.name, Detections.failed(drawn), config)
         else:
-            plain, pictures["field"] = drawn
+            unmarked["field.jpg"], pictures["field"] = drawn
+
+    stem = file_name_for(entry.name)
     for kind, picture in pictures.items():
         write_atomic(output.folder / "pictures" / f"{stem}-{kind}.jpg", picture)
-    unmarked = {"field.jpg": plain, "overview-0.jpg": found.coverage.preview}
-    dossier = count_case(entry, found, count, config.threshold, model, left_out)
-    dossier.save(output.folder, stem, unmarked)
-    if len(found.cells):
-        write_atomic(output.folder / "viewers" / f"{stem}.geojson", viewer_file(found, count))
-    return _Shown(count, _cells(found, entry.name), pictures if position < MOST_ILLUSTRATED else {})
+    case = count_case(entry, detections, count, config.threshold, model, slide.left_out)
+    case.save(output.folder, stem, unmarked)
+    if len(detections.cells):
+        write_atomic(output.folder / "viewers" / f"{stem}.geojson", viewer_file(detections, count))
+    illustrated = slide.position < MOST_ILLUSTRATED
+    return _SlideResult(count, _cells(detections, entry.name), pictures if illustrated else {})
 
 
-def _cells(found: Detections, slide: str) -> pd.DataFrame:
-    return found.cells.assign(slide=slide)[CELL_COLUMNS]
+def _cells(detections: Detections, slide: str) -> pd.DataFrame:
+    return detections.cells.assign(slide=slide)[CELL_COLUMNS]
 
 
 def _write_table(output: Output, name: str, rows: Sequence[dict[str, object]]) -> None:
     table = pd.DataFrame(rows, columns=None if rows else list(Count.model_fields))
     table = table.astype(dict.fromkeys(("peak_count", "peak_count_with_doubtful"), "Int64"))
-    lists = {each: table[each].map(" | ".join) for each in ("reasons", "left_out") if each in table}
-    write_atomic(output.folder / name, csv_text(table.round({"x": 1, "y": 1}).assign(**lists)))
+    joined = {
+        column: table[column].map(" | ".join)
+        for column in ("reasons", "left_out")
+        if column in table
+    }
+    write_atomic(output.folder / name, csv_text(table.round({"x": 1, "y": 1}).assign(**joined)))
 
 
 if __name__ == "__main__":

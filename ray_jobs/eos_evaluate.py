@@ -1,4 +1,4 @@
-"""`mucosa eos evaluate`"""
+"""Runs `mucosa eos evaluate`, which tests an eosinophil model on annotated slides."""
 
 import sys
 
@@ -7,17 +7,20 @@ from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.manifest import read_entries, to_test_on
+from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.cell_labels import load_labels
-from mucosa.ray_jobs.steps.eos import Detector
+from mucosa.ray_jobs.steps.eos import detect_labelled
 
 
 def run(config: EosEvaluate) -> int:
-    entries, model = to_test_on(read_entries(config.data)), EosModel.load(config.model)
+    """Compares the model's detections with the labels, and returns the exit status."""
+    entries = to_test_on(read_entries(config.data))
+    model = EosModel.load(config.model)
     wanted, left_out = by_stain(entries)
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))
     with (
@@ -25,16 +28,18 @@ def run(config: EosEvaluate) -> int:
         start_workers(output, wanted) as workers,
     ):
         slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
-        pairs = Detector(workers, output.work, config.mpp).beside_labels(slides, model)
-        # Their cells count as missed.
-        unsearched = [text for _, found in pairs for text in found.coverage.problems]
+        pairs = detect_labelled(SlideCache(workers, output.work, config.mpp), slides, model)
+        # Labelled cells in tissue that could not be searched count as missed.
+        unsearched = [text for _, detections in pairs for text in detections.coverage.problems]
         evaluation = evaluate(pairs, config, config.match_um)
         if seen:
             log_lines(
                 f"The model was trained on {', '.join(seen)}: these figures are no test of it"
             )
-        cells = evaluation.overall
-        log_lines(*unsearched, f"F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
+        metrics = evaluation.overall
+        log_lines(
+            *unsearched, f"F1 {metrics.f1}, precision {metrics.precision}, recall {metrics.recall}"
+        )
         summary = {
             "model": model.about,
             "seen_in_training": seen,

@@ -1,4 +1,4 @@
-"""`mucosa eos train`"""
+"""Runs `mucosa eos train`, which trains an eosinophil model on annotated slides."""
 
 import sys
 from collections.abc import Sequence
@@ -16,59 +16,36 @@ from mucosa.libs.eos.training import train_model
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location
 from mucosa.libs.manifest import held_out_patients, read_entries
-from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
-from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
-from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.workers.start import start_workers
-from mucosa.ray_jobs.steps.cell_labels import load_labels
-from mucosa.ray_jobs.steps.cell_training import earlier_model, stages
-from mucosa.ray_jobs.steps.eos import Detector
+from mucosa.ray_jobs.runtime.command import execute
+from mucosa.ray_jobs.steps.cell_training import open_training
+from mucosa.ray_jobs.steps.eos import detect_labelled
 
 RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
 
 
 def run(config: EosTrain) -> int:
-    entries = read_entries(config.data)
-    held_out = held_out_patients(entries, config.hold_out)
-    wanted, left_out = by_stain(entries)
-    earlier = earlier_model(EosModel, config, held_out)
-    with (
-        open_output(
-            config, RESULTS, (inputs_fingerprint(entries), earlier and earlier.identity)
-        ) as output,
-        start_workers(output, wanted, need_ray=True) as workers,
-    ):
-        slides, problems = load_labels(wanted, config, ESOPHAGUS, workers)
-        detector = Detector(workers, output.work, config.mpp)
+    """Trains an eosinophil model, tests it on held-out patients, and returns the exit status."""
+    rows = read_entries(config.data)
+    held_out = held_out_patients(rows, config.hold_out)
+    with open_training(config, rows, held_out, EosModel, ESOPHAGUS, RESULTS) as job:
 
         def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
-            found = [each for _, each in detector.beside_labels(chosen, EosModel.load(bundle))]
-            if failed := [each.coverage.problems[0] for each in found if not each.coverage.read]:
-                raise InputError(failed[0])
-            return found
+            pairs = detect_labelled(job.cache, chosen, EosModel.load(bundle))
+            for _, detections in pairs:
+                if not detections.coverage.read:
+                    raise InputError(detections.coverage.problems[0])
+            return [detections for _, detections in pairs]
 
-        training = [slide for slide in slides if slide.entry.patient not in held_out]
-        folder, fit = stages(training, config, TrainSettings, earlier, detector)
-        card, nets = train_model(training, config, earlier, folder, fit, detect)
+        training = [slide for slide in job.slides if slide.entry.patient not in held_out]
+        folder, fit = job.stages(training, TrainSettings)
+        card, nets = train_model(training, config, job.earlier, folder, fit, detect)
         write_bundle(folder / "final", card, nets)
-        tested = [slide for slide in slides if slide.entry.patient in held_out]
-        pairs = detector.beside_labels(tested, EosModel.load(folder / "final"))
+
+        tested = [slide for slide in job.slides if slide.entry.patient in held_out]
+        pairs = detect_labelled(job.cache, tested, EosModel.load(folder / "final"))
         evaluation = evaluate(pairs, config, MATCH_UM) if pairs else None
         card = card.model_copy(update={"held_out": evaluation and evaluation.overall})
-        write_bundle(output.folder, card, nets)
-        model = EosModel.load(output.folder)
-        log_lines(*model.cautions)
-        summary = {
-            "model": model.about,
-            "card": card,
-            "evaluation": evaluation,
-            "match_um": MATCH_UM,
-            "problems": problems,
-            "left_out": left_out,
-        }
-        output.finish(summary)
-    return SOME_FAILED if problems else ALL_DONE
+        return job.finish(card, nets, evaluation=evaluation, match_um=MATCH_UM)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Layer segmentation and point detection, for any tissue and any cell."""
+"""Segments layers and detects cells as points, for any tissue and any kind of cell."""

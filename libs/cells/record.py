@@ -1,4 +1,4 @@
-"""The file that keeps a slide's cells between runs, with all else that is known of the slide."""
+"""Stores a slide's cells in a Parquet file, with all else that is known of it as metadata."""
 
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ About = TypeVar("About", bound=BaseModel)
 
 
 def save_record(path: Location, about: BaseModel, cells: pd.DataFrame) -> None:
+    """Writes the cells as a table, with `about` as JSON in the file's metadata."""
     table = pa.Table.from_pandas(cells, preserve_index=False)
     with atomic_path(path) as scratch:
         metadata = {"about": about.model_dump_json()}
@@ -20,6 +21,7 @@ def save_record(path: Location, about: BaseModel, cells: pd.DataFrame) -> None:
 
 
 def load_record(path: Location, kind: type[About]) -> tuple[About, pd.DataFrame]:
+    """Reads what `save_record` wrote, and returns the metadata as `kind`, and the cells."""
     with parquet.ParquetFile(pa.BufferReader(path.read_bytes())) as file:
         table = file.read()
     return kind.model_validate_json(table.schema.metadata[b"about"]), table.to_pandas()

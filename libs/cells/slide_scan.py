@@ -1,4 +1,4 @@
-"""What every cell search does to a slide: tissue, then layers, then a detector over an area."""
+"""Runs the steps that every cell search shares: finding tissue, its layers, and peaks."""
 
 import functools
 from dataclasses import dataclass, field
@@ -7,10 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Array, Mask
+from mucosa.libs.arrays import Mask
 from mucosa.libs.bundle import Bundle
 from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_parts
-from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.cells.peaks import Peaks, distinct
 from mucosa.libs.cells.region_scan import RegionScan, scan_region
 from mucosa.libs.domain_shift import Appearance, departures
 from mucosa.libs.nets.spec import DenseSpec
@@ -33,37 +33,47 @@ SEGMENTER = "segmenter"
 # Smaller soft spots are folds, mucus and blood, which sharp scans have too.
 SMALLEST_GAP_MM2 = 0.03
 HIDDEN_REACH_UM = 64
-BLURRED = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
+BLURRED_MESSAGE = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
 
 
 @dataclass(frozen=True)
 class SlideTasks:
-    """The work that may run elsewhere. Only coordinates and small maps travel with it."""
+    """Holds the steps on one slide that may run on another worker.
+
+    Only coordinates and small maps travel with them.
+    """
 
     file: SlideFile
     model: Bundle[Any, DenseSpec]
 
     @property
     def slide(self) -> Slide:
-        # One CPU keeps one net fed. A GPU needs several.
+        """Opens the slide, with enough reading threads to keep the net busy."""
+        # One thread reads fast enough for a net on a CPU. A GPU needs several.
         return self.file.open(threads=1 if self.model.device == "cpu" else 4)
 
     def survey(self, _: None) -> tuple[Tissue, Appearance, float, tuple[int, int]]:
+        """Returns the tissue, its appearance, and the pixel size and origin of the slide.
+
+        The unused argument lets a `MapFn` run this on a worker.
+        """
         slide = self.slide
         slide.require_cell_detail()
         tissue = find_tissue(slide)
         return tissue, appearance_of(tissue), slide.mpp, slide.pyramid.origin
 
     def segment(self, parts: list[Box]) -> list[Raster]:
+        """Returns the segmenter's weighted probabilities for these parts of the tissue mask."""
         return segment_parts(self.model.net(SEGMENTER), self.slide, parts)
 
     def scan_region(self, net: str, floor: float, maps: tuple[Raster, Raster]) -> RegionScan:
+        """Runs the named detector over one region, whose `maps` are its mask and its darkness."""
         return scan_region(self.model.fastest_net(net), self.slide, *maps, floor)
 
 
 @dataclass
 class SlideScan:
-    """One slide, and what could not be searched on it so far."""
+    """Runs one slide's steps through `spread`, and records what could not be searched."""
 
     tasks: SlideTasks
     spread: MapFn
@@ -76,48 +86,60 @@ class SlideScan:
 
     @classmethod
     def start(cls, file: SlideFile, model: Bundle[Any, DenseSpec], spread: MapFn) -> "SlideScan":
+        """Finds the slide's tissue, and returns a scan that is ready for the other steps."""
         ((tissue, appearance, mpp, origin),) = spread(SlideTasks(file, model).survey, [None])
         tasks = SlideTasks(tissue.file, model)
         return cls(tasks, spread, tissue, appearance, mpp, origin, list(tissue.damage))
 
     @property
     def name(self) -> str:
+        """Returns the name of the slide's file."""
         return self.tasks.file.path.name
 
     def layers(self) -> Layers:
+        """Segments all of the tissue into layers."""
         mask = self.tissue.sections.like(self.tissue.sections.values > 0)
         return segment(self.tasks.model.specs[SEGMENTER], mask, self.tasks.segment, self.spread)
 
-    def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Array:
-        """As from `find_peaks`, best first, and each cell once."""
+    def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Peaks:
+        """Returns the named net's peaks in `area` whose probability reaches `floor`, best first.
+
+        Peaks nearer than `apart_um` are one cell. Any damage and blur is recorded for `gaps`.
+        """
         regions = [(area.crop(box), self.tissue.darkness.crop(box)) for box in regions_of(area)]
         scans = self.spread(functools.partial(self.tasks.scan_region, net, floor), regions)
-        for each in scans:
-            self.damage += each.damage
+        for scan in scans:
+            self.damage += scan.damage
             scale = self.tasks.model.specs[net].mpp / area.mpp
-            self._blurred += [box.scaled(scale) for box in each.blurred]
-        peaks = np.vstack([np.empty((0, 4)), *(each.peaks for each in scans)])
-        peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
-        return peaks[distinct(peaks[:, :2], apart_um)]
+            self._blurred += [box.scaled(scale) for box in scan.blurred]
+        peaks = Peaks.concatenate([scan.peaks for scan in scans])
+        peaks = peaks[np.argsort(-peaks.logits, kind="stable")]
+        return peaks[distinct(peaks.points_um, apart_um)]
 
     def gaps(self, wanted: Raster, covered: Mask) -> tuple[Mask, SlideCoverage]:
-        """Marks what is unreadable anywhere, or `covered` or blurred where it is `wanted`."""
-        unreadable = self._mask([each.box.scaled(self.mpp / wanted.mpp) for each in self.damage])
+        """Returns a mask of what could not be searched, and the slide's coverage.
+
+        Unreadable parts count anywhere. Parts that are blurred, or that `covered` marks as hidden,
+        count only where tissue is `wanted`.
+        """
+        unreadable = self._mask(
+            [damage.box.scaled(self.mpp / wanted.mpp) for damage in self.damage]
+        )
         hidden = covered & ~unreadable
         # What hides tissue may lie just beyond the part of it that shows.
         hidden &= dilate(wanted.values, HIDDEN_REACH_UM / wanted.mpp)
         blurred = self._mask(self._blurred) & wanted.values & ~unreadable & ~hidden
         problems = [describe_damage(self.name, self.damage)] if self.damage else []
-        for mask, fault in ((hidden, HIDDEN), (blurred, BLURRED)):
+        for mask, message in ((hidden, HIDDEN), (blurred, BLURRED_MESSAGE)):
             mask[:] = without_specks(mask, SMALLEST_GAP_MM2 / wanted.pixel_mm2)
             if mask.any():
-                problems.append(describe_patch(self.name, wanted.like(mask), self.mpp, fault))
-        unlike = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
+                problems.append(describe_patch(self.name, wanted.like(mask), self.mpp, message))
+        shifts = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
         blank = not self.tissue.area_mm2 and not self.damage
         return unreadable | hidden | blurred, SlideCoverage(
             blank=blank,
-            unfamiliar=bool(unlike),
-            problems=[blank_message(self.name)] if blank else problems + unlike,
+            unfamiliar=bool(shifts),
+            problems=[blank_message(self.name)] if blank else problems + shifts,
             retry=bool(self.damage),
         )
 

@@ -1,1 +1,1 @@
-"""The peak eosinophil count: the ganglion search's machinery, set up for another cell."""
+"""Computes the peak eosinophil count of an esophageal biopsy, with the nets of `libs.cells`."""

@@ -1,4 +1,4 @@
-"""An eosinophil model's bundle."""
+"""Defines the bundle of an eosinophil model, and its card."""
 
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,7 @@ DETECTOR = "detector"
 
 
 class Thresholds(BaseModel, frozen=True):
-    """A peak is a sure cell from `sure` up, and a doubtful one from `doubtful` up."""
+    """Holds the scores from which a peak is a sure cell, and a doubtful one."""
 
     sure: float = 0.45
     doubtful: float = 0.27
@@ -25,7 +25,7 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class DetectionMetrics(BaseModel, frozen=True):
-    """Sure cells in completely marked tissue."""
+    """Holds the metrics of the sure cells in completely marked tissue."""
 
     precision: Proportion
     recall: Proportion
@@ -33,20 +33,29 @@ class DetectionMetrics(BaseModel, frozen=True):
 
 
 class EosCard(BaseCard, frozen=True):
+    """Holds an eosinophil model's thresholds, and its metrics on any held-out patients."""
+
     task: Literal["eos"] = "eos"
     thresholds: Thresholds
     held_out: DetectionMetrics | None = None
 
 
 class EosModel(Bundle[EosCard, DenseSpec]):
-    card_kind, needed_nets = EosCard, (SEGMENTER, DETECTOR)
+    """Refers to a stored layer segmenter and eosinophil detector."""
+
+    card_kind = EosCard
+    needed_nets = (SEGMENTER, DETECTOR)
     starter = Path(__file__).with_name(STARTER)
 
     @property
     def identity(self) -> str:
+        """Returns a digest of everything that decides a detection, including the thresholds."""
         return content_digest(super().identity, self.card.thresholds)
 
     @property
     def cautions(self) -> list[str]:
-        uncalibrated = "Its thresholds are defaults: there were too few cells to spare."
-        return self.card.trained_on.notes + [uncalibrated] * (not self.card.thresholds.calibrated)
+        """Returns the training's notes, and a warning if the thresholds are not calibrated."""
+        cautions = list(self.card.trained_on.notes)
+        if not self.card.thresholds.calibrated:
+            cautions.append("Its thresholds are defaults: there were too few cells to spare.")
+        return cautions

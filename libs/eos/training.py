@@ -1,39 +1,38 @@
-"""The order in which an eosinophil model is trained. The caller says where each step runs."""
+"""Trains an eosinophil model step by step. The caller says where each step runs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from mucosa.libs.bundle import TrainedOn, write_bundle
-from mucosa.libs.cells.labels import LabelledSlide, covers, require_examples
+from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.cells.slide_scan import SEGMENTER
 from mucosa.libs.cells.training.detection import DetectionTask
-from mucosa.libs.cells.training.holdout import hold_out
-from mucosa.libs.cells.training.int8 import int8_copy
+from mucosa.libs.cells.training.recipe import CellRecipe, Plan
 from mucosa.libs.cells.training.segmentation import SegmentationTask
 from mucosa.libs.eos.anatomy import EPITHELIUM, ESOPHAGUS, OTHER
 from mucosa.libs.eos.detection import Detections
-from mucosa.libs.eos.evaluation import Pair, match_detections
+from mucosa.libs.eos.evaluation import Pair, count_labelled, match_detections
 from mucosa.libs.eos.model import DETECTOR, EosCard, EosModel, Thresholds
 from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
 from mucosa.libs.io.files import Location
-from mucosa.libs.nets.pytorch.export import export_net
+from mucosa.libs.nets.config import NetConfig
 from mucosa.libs.nets.pytorch.runtime import starting_net
 from mucosa.libs.nets.pytorch.task import Fit
 from mucosa.libs.nets.spec import StoredNet
 
-# Detects cells on slides with the bundle in a folder.
+# It detects cells on slides with the bundle in a folder.
 Detect = Callable[[Sequence[LabelledSlide], Location], list[Detections]]
 
 CALIBRATION_SQUARE_UM = 100
 FEWEST_CALIBRATION_CELLS = 20
 THRESHOLDS_TRIED = np.arange(0.1, 0.8, 0.01)
 # A few dozen cells cannot tell apart thresholds whose F1 is this close.
-AS_GOOD = 0.02
-# Of the sure threshold. Below it, healthy epithelium has enough peaks to be borderline.
-LEAST_DOUBT = 0.6
+F1_TOLERANCE = 0.02
+# The doubtful threshold is at least this share of the sure one. Below that, healthy epithelium has
+# enough peaks to be borderline.
+MIN_DOUBTFUL_SHARE = 0.6
 
 
 def train_model(
@@ -44,61 +43,66 @@ def train_model(
     fit: Fit,
     detect: Detect,
 ) -> tuple[EosCard, dict[str, StoredNet]]:
-    """`earlier` is a model to continue from. `scratch` is a folder that every worker can read."""
-    require_examples(slides, ESOPHAGUS)
-    torch.manual_seed(settings.seed)
+    """Trains an eosinophil model, and returns its card and its nets.
+
+    `earlier` is a model to continue from. `scratch` is a folder that every worker can read.
+    """
     marked = [slide for slide in slides if len(slide.cells) or not slide.marked.is_empty]
-    cells = sum(len(slide.cells) for slide in marked)
-    share = settings.calibration_share * (
-        cells * settings.calibration_share >= FEWEST_CALIBRATION_CELLS
+    recipe = CellRecipe(
+        marked,
+        ESOPHAGUS,
+        settings,
+        earlier,
+        fit,
+        fewest_calibration_cells=FEWEST_CALIBRATION_CELLS,
+        calibration_square_um=CALIBRATION_SQUARE_UM,
     )
-    training, calibration = hold_out(marked, share, CALIBRATION_SQUARE_UM, settings.seed)
-    inherited = earlier.stored_nets() if earlier else {}
-
+    inherited = recipe.earlier_nets
     detector = starting_net(settings.detector, ESOPHAGUS.targets, 4, inherited.get(DETECTOR))
-    detecting = DetectionTask(detector, settings.detector, training, settings.cell_radius_um)
-    tasks: dict[str, DetectionTask | SegmentationTask] = {DETECTOR: detecting}
-    nets, notes = {}, []
-    layers = tuple(name for name in ESOPHAGUS.layers if any(name in each.layers for each in slides))
-    if EPITHELIUM in layers and len(layers) > 1:
-        segmenter = starting_net(settings.segmenter, layers, 8, inherited.get(SEGMENTER))
-        tasks[SEGMENTER] = SegmentationTask(segmenter, settings.segmenter, slides)
-        if OTHER not in layers:
-            notes.append(
-                f"It was shown no '{OTHER}', and may take stomach or bowel for epithelium."
-            )
-    else:
-        donor = earlier or EosModel.load()
-        nets[SEGMENTER] = donor.stored_nets()[SEGMENTER]
-        notes.append(
-            "The annotations do not mark epithelium and another layer, so the layer segmenter of "
-            f"a model of {donor.card.trained_on.description} was kept."
-        )
-    fit(tasks)
-    nets |= {name: export_net(task.net, task.net.spec) for name, task in tasks.items()}
-    nets |= int8_copy(DETECTOR, nets[DETECTOR], detecting)
+    detecting = DetectionTask(detector, settings.detector, recipe.training, settings.cell_radius_um)
+    segmenting, notes = _plan_segmenter(slides, settings.segmenter, earlier)
+    recipe.train({DETECTOR: detecting, SEGMENTER: segmenting})
+    nets = recipe.nets
 
-    patients = [each.entry.patient for each in slides]
+    patients = [slide.entry.patient for slide in slides]
     ancestor = earlier.card.trained_on if earlier else None
-    appearances = [each.appearance for each in slides]
+    appearances = [slide.appearance for slide in slides]
     trained_on = TrainedOn.of(settings.description, patients, ancestor, appearances, notes=notes)
     thresholds = Thresholds(apart_um=settings.cell_radius_um)
-    if share:
+    if recipe.can_calibrate:
         lowest = thresholds.model_copy(update={"doubtful": float(THRESHOLDS_TRIED[0])})
         write_bundle(
             scratch / "calibrating", EosCard(thresholds=lowest, trained_on=trained_on), nets
         )
-        found = detect(marked, scratch / "calibrating")
-        thresholds = _calibrate(thresholds, list(zip(calibration, found, strict=True)))
+        detections = detect(marked, scratch / "calibrating")
+        thresholds = _calibrate(thresholds, list(zip(recipe.calibration, detections, strict=True)))
     return EosCard(thresholds=thresholds, trained_on=trained_on), nets
 
 
+def _plan_segmenter(
+    slides: Sequence[LabelledSlide], config: NetConfig, earlier: EosModel | None
+) -> tuple[Plan, list[str]]:
+    """Returns the segmenter's task, or a segmenter to keep, and what reports must say of it."""
+    layers = tuple(
+        name for name in ESOPHAGUS.layers if any(name in slide.layers for slide in slides)
+    )
+    if EPITHELIUM in layers and len(layers) > 1:
+        net = starting_net(config, layers, 8, earlier.stored_nets()[SEGMENTER] if earlier else None)
+        note = f"It was shown no '{OTHER}', and may take stomach or bowel for epithelium."
+        return SegmentationTask(net, config, slides), [] if OTHER in layers else [note]
+    donor = earlier or EosModel.load()
+    return donor.stored_nets()[SEGMENTER], [
+        "The annotations do not mark epithelium and another layer, so the layer segmenter of "
+        f"a model of {donor.card.trained_on.description} was kept."
+    ]
+
+
 def _calibrate(defaults: Thresholds, pairs: Sequence[Pair]) -> Thresholds:
-    """Sure cells are to match the sure labels, and all cells the uncertain labels too."""
-    if (
-        sum(covers(slide.marked, slide.cells).sum() for slide, _ in pairs)
-        < FEWEST_CALIBRATION_CELLS / 2
-    ):
+    """Returns the thresholds that match the labels best.
+
+    Sure cells are to match the sure labels, and all cells the uncertain labels too.
+    """
+    if count_labelled(pairs) < FEWEST_CALIBRATION_CELLS / 2:
         return defaults
     sure = _best_threshold(pairs)
     with_uncertain = [
@@ -106,20 +110,22 @@ def _calibrate(defaults: Thresholds, pairs: Sequence[Pair]) -> Thresholds:
             replace(
                 slide, cells=np.vstack([slide.cells, slide.uncertain]), uncertain=np.empty((0, 2))
             ),
-            found,
+            detections,
         )
-        for slide, found in pairs
+        for slide, detections in pairs
     ]
-    doubtful = min(sure, max(_best_threshold(with_uncertain), round(LEAST_DOUBT * sure, 3)))
+    doubtful = min(sure, max(_best_threshold(with_uncertain), round(MIN_DOUBTFUL_SHARE * sure, 3)))
     return defaults.model_copy(update={"sure": sure, "doubtful": doubtful, "calibrated": True})
 
 
 def _best_threshold(pairs: Sequence[Pair]) -> float:
-    scores = np.concatenate([found.cells["score"] for _, found in pairs])
-    verdicts = np.concatenate(
-        [match_detections(slide, found.points_um, MATCH_UM) for slide, found in pairs]
-    )
-    cells = sum(covers(slide.marked, slide.cells).sum() for slide, _ in pairs)
-    true, false = ((scores[verdicts == kind, None] >= THRESHOLDS_TRIED).sum(0) for kind in (1, -1))
-    f1 = 2 * true / (true + false + cells)
-    return round(float(np.median(THRESHOLDS_TRIED[f1 >= f1.max() - AS_GOOD])), 3)
+    """Returns the median of the thresholds whose F1 is about the best."""
+    scores = np.concatenate([detections.cells["score"] for _, detections in pairs])
+    matched = [
+        match_detections(slide, detections.points_um, MATCH_UM) for slide, detections in pairs
+    ]
+    is_true, is_false = map(np.concatenate, zip(*matched, strict=True))
+    true_positives = (scores[is_true, None] >= THRESHOLDS_TRIED).sum(0)
+    false_positives = (scores[is_false, None] >= THRESHOLDS_TRIED).sum(0)
+    f1 = 2 * true_positives / (true_positives + false_positives + count_labelled(pairs))
+    return round(float(np.median(THRESHOLDS_TRIED[f1 >= f1.max() - F1_TOLERANCE])), 3)

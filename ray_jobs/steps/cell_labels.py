@@ -15,7 +15,7 @@ from mucosa.ray_jobs.runtime.workers.base import Workers
 def load_labels(
     entries: Sequence[ManifestRow], config: AnnotatedJob, label_set: LabelSet, workers: Workers
 ) -> tuple[list[LabelledSlide], list[str]]:
-    """The slides whose labels are sound, and the problems of the others."""
+    """Returns the slides whose labels are sound, and the problems of the others."""
     known = {name.casefold() for name in label_set.classes}
     if unknown := [name for name in config.classes.values() if name.casefold() not in known]:
         raise InputError(
@@ -25,15 +25,18 @@ def load_labels(
         read_labels, fallback_mpp=config.mpp, label_set=label_set, renames=config.classes
     )
 
-    def lead(entry: ManifestRow) -> LabelledSlide | str:
+    def read_on_worker(entry: ManifestRow) -> LabelledSlide | str:
         return attempt(entry, lambda: workers.map(read, [entry])[0])
 
-    results = workers.for_each("Reading labels", lead, entries)
-    problems = [each for each in results if isinstance(each, str)]
+    results = workers.for_each("Reading labels", read_on_worker, entries)
+    problems = [result for result in results if isinstance(result, str)]
     log_lines(*problems)
     if len(problems) == len(results):
         raise InputError("no slide has labels that can be used")
-    slides = [each for each in results if not isinstance(each, str)]
-    for slide in (each for each in slides if each.unchecked):
-        log_lines(f"{slide.entry.name}: unchecked candidates that are ignored: {slide.unchecked}")
+    slides = [result for result in results if not isinstance(result, str)]
+    for slide in slides:
+        if slide.unchecked:
+            log_lines(
+                f"{slide.entry.name}: unchecked candidates that are ignored: {slide.unchecked}"
+            )
     return slides, problems

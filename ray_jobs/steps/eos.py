@@ -1,7 +1,6 @@
 """Finds eosinophils on slides, on the workers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.eos.detection import Detections, detect
@@ -11,20 +10,23 @@ from mucosa.libs.manifest import ManifestRow
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 
 
-@dataclass(frozen=True)
-class Detector(SlideCache):
-    def detect(
-        self, entries: Sequence[ManifestRow], model: EosModel
-    ) -> list[CachedResult[Detections]]:
-        model = model.on(self.workers.device)
-        return self.get_or_compute(
-            "Finding eosinophils",
-            entries,
-            Detections,
-            (model.identity, model.device),
-            lambda file, spread: detect(file, model, spread),
-        )
+def detect_slides(
+    cache: SlideCache, rows: Sequence[ManifestRow], model: EosModel
+) -> list[CachedResult[Detections]]:
+    """Returns the detections of each slide, and computes those that are not cached."""
+    model = model.on(cache.workers.device)
+    return cache.get_or_compute(
+        "Finding eosinophils",
+        rows,
+        Detections,
+        (model.identity, model.device),
+        lambda file, spread: detect(file, model, spread),
+    )
 
-    def beside_labels(self, slides: Sequence[LabelledSlide], model: EosModel) -> list[Pair]:
-        found = self.detect([slide.entry for slide in slides], model)
-        return [(slide, each.load()) for slide, each in zip(slides, found, strict=True)]
+
+def detect_labelled(
+    cache: SlideCache, slides: Sequence[LabelledSlide], model: EosModel
+) -> list[Pair]:
+    """Returns each labelled slide with the eosinophils that are found on it."""
+    results = detect_slides(cache, [slide.entry for slide in slides], model)
+    return [(slide, cached.load()) for slide, cached in zip(slides, results, strict=True)]

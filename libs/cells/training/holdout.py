@@ -12,21 +12,24 @@ from mucosa.libs.slides import Box
 def hold_out(
     slides: Sequence[LabelledSlide], share: float, square_um: int, seed: int
 ) -> tuple[list[LabelledSlide], list[LabelledSlide]]:
-    """The same slides twice: annotated where the nets train, and annotated in the rest.
+    """Splits the labels by squares, and returns the slides for training and for calibration.
 
-    Squares are dealt in order of patient and cell count, so both parts get their share of each.
+    Both lists hold every slide, annotated only in its own squares. The squares are assigned in
+    order of patient and cell count, so that both parts get their share of each.
     """
     rng = np.random.default_rng(seed)
+    # The random number breaks ties between squares with as many cells.
     squares = [
         (slide.entry.patient, int(box.holds(slide.cells).sum()), rng.random(), index, box)
         for index, slide in enumerate(slides)
         for box in slide.tissue.box.scaled(slide.tissue.mpp).grid(square_um, square_um)
     ]
     held: list[list[Box]] = [[] for _ in slides]
-    for turn, (*_, index, box) in enumerate(sorted(squares)):
-        if int((turn + 1) * share) > int(turn * share):
+    for rank, (*_, index, box) in enumerate(sorted(squares)):
+        if int((rank + 1) * share) > int(rank * share):
             held[index].append(box)
-    training, calibration = [], []
+    training = []
+    calibration = []
     for slide, boxes in zip(slides, held, strict=True):
         area = shapely.union_all(
             [shapely.box(box.x, box.y, box.right, box.bottom) for box in boxes]

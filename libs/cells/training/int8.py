@@ -1,4 +1,4 @@
-"""An 8-bit copy of a trained detector, which a CPU runs two to three times as fast."""
+"""Makes an 8-bit copy of a trained detector, which a CPU runs two to three times as fast."""
 
 import numpy as np
 import torch
@@ -12,17 +12,24 @@ from mucosa.libs.nets.runtime import OnnxNet
 from mucosa.libs.nets.spec import StoredNet, TransformerSpec
 
 EXAMPLES = 128
-# The mean, in the score of a crop's best peak.
-LARGEST_CHANGE = 0.025
+# The copy may change the score of a crop's best peak by this much, on average.
+MAX_MEAN_CHANGE = 0.025
 
 
 def int8_copy(name: str, stored: StoredNet, task: DetectionTask) -> dict[str, StoredNet]:
-    """Empty unless it agrees with the full net, on other crops and in other stains."""
-    if isinstance(stored.spec, TransformerSpec):  # it is stored in 8 bits already
+    """Returns an 8-bit copy of the net, keyed by its name in a bundle, or an empty dict.
+
+    The copy is kept only if it agrees with the full net, in varied stains, on other crops than
+    those that it was calibrated on.
+    """
+    if isinstance(stored.spec, TransformerSpec):  # It is stored in 8 bits already.
         return {}
     torch.manual_seed(0)
     crops, *_ = task.draw_batch(2 * EXAMPLES, np.random.default_rng(0))
     pixels = jitter_stain(torch.from_numpy(crops)).byte().numpy()
-    copy = quantize(stored, pixels[::2])
-    full, small = (sigmoid(OnnxNet(each)(pixels[1::2]).max((1, 2))) for each in (stored, copy))
-    return {name + INT8_SUFFIX: copy} if np.abs(full - small).mean() <= LARGEST_CHANGE else {}
+    quantized = quantize(stored, pixels[::2])
+    full_scores, int8_scores = (
+        sigmoid(OnnxNet(net)(pixels[1::2]).max((1, 2))) for net in (stored, quantized)
+    )
+    agrees = np.abs(full_scores - int8_scores).mean() <= MAX_MEAN_CHANGE
+    return {name + INT8_SUFFIX: quantized} if agrees else {}

@@ -47,12 +47,13 @@ def test_worker_processes_draw_the_same_batches(slide, net):
 
 
 def test_a_pasted_cell_keeps_its_place_and_leaves_its_neighbour_behind(slide, net):
-    rng, surroundings = np.random.default_rng(0), np.full((96, 96, 3), (200, 90, 160), np.uint8)
+    rng = np.random.default_rng(0)
+    surroundings = np.full((96, 96, 3), (200, 90, 160), np.uint8)
     for _ in range(20):
         crop = draw_crop(CropSampler([slide], [slide.cells[:1]]), net.spec, SCHEDULE, 0.1, rng)
         own = paste_into(crop, surroundings, rng)
         to_cell, to_neighbour = (
-            np.linalg.norm(crop.outputs_um - each, axis=-1) for each in slide.cells
+            np.linalg.norm(crop.outputs_um - cell_um, axis=-1) for cell_um in slide.cells
         )
         row, column = np.unravel_index(to_cell.argmin(), own.shape)
         assert crop.pixels[4 * row : 4 * row + 4, 4 * column : 4 * column + 4].min() < 70

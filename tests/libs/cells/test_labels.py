@@ -48,7 +48,7 @@ def test_points_outlines_and_areas_come_out_in_microns(tmp_path):
     ],
 )
 def test_a_cell_marked_twice_or_untidily_is_one_cell(tmp_path, others):
-    labels = labels_of(tmp_path, [Shape(CELL.label, each) for each in others])
+    labels = labels_of(tmp_path, [Shape(CELL.label, geometry) for geometry in others])
     np.testing.assert_allclose(labels.cells, [(50, 100)], atol=0.1)
     assert len(labels.cell_classes) == 1
 
@@ -83,7 +83,8 @@ def test_labels_that_would_teach_something_untrue_are_refused(tmp_path, shapes, 
 
 
 def test_damage_under_the_labels_is_found_before_training(tmp_path):
-    write_slide(path := tmp_path / "a.tif", tissue(), 0.5)
+    path = tmp_path / "a.tif"
+    write_slide(path, tissue(), 0.5)
     spoil_tile(path, 0, 0)
     with pytest.raises(InputError, match="damaged tile"):
         read_labels(annotated(path, [CELL, AREA]), None, BOWEL, {})
@@ -92,7 +93,8 @@ def test_damage_under_the_labels_is_found_before_training(tmp_path):
 def test_a_turned_and_zoomed_crop_knows_where_its_outputs_lie(tmp_path):
     pixels = tissue()
     pixels[192:208, 92:108] = 0
-    labels, rng = labels_of(tmp_path, [CELL], pixels=pixels), np.random.default_rng(0)
+    labels = labels_of(tmp_path, [CELL], pixels=pixels)
+    rng = np.random.default_rng(0)
     spec = DenseSpec(backbone="", classes=("cell",), mpp=1, stride_px=1)
     schedule = NetConfig(backbone="", mpp=1, steps=1, learning_rate=1, crop_px=64)
     for _ in range(20):

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from mucosa.libs.cells.peaks import distinct, near_pairs
 
-places = st.lists(st.tuples(*[st.integers(-60, 60).map(lambda each: each / 2)] * 2), max_size=60)
-radii = st.integers(1, 40).map(lambda each: each + 0.01)
+places = st.lists(
+    st.tuples(*[st.integers(-60, 60).map(lambda halves: halves / 2)] * 2), max_size=60
+)
+radii = st.integers(1, 40).map(lambda whole: whole + 0.01)
 
 
 @given(places, radii)
@@ -26,4 +28,4 @@ def test_a_point_is_dropped_only_for_a_better_one_that_was_kept(points, radius):
     kept = distinct(np.reshape(points, (-1, 2)), radius)
     for index, point in enumerate(points):
         better = itertools.compress(points[:index], kept)
-        assert kept[index] == all(math.dist(point, each) >= radius for each in better)
+        assert kept[index] == all(math.dist(point, other) >= radius for other in better)

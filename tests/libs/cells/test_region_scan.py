@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mucosa.libs.cells.labels import distances
 from mucosa.libs.cells.layers import regions_of
-from mucosa.libs.cells.peaks import distinct
+from mucosa.libs.cells.peaks import Peaks, distinct
 from mucosa.libs.cells.region_scan import scan_region, verify_points
 from mucosa.libs.nets.spec import DenseSpec
 from mucosa.libs.slides import open_slide
@@ -44,41 +44,44 @@ def test_no_cell_is_lost_or_doubled_at_a_border(tmp_path, slide_mpp, net_mpp):
     corners = [(x, y) for x in [*borders, 6, 2294] for y in [*borders, 6, 2294]]
     cells = np.array(corners + across + [point[::-1] for point in across], float)
     cells = cells[distinct(cells, 28)]
-    slide, net = spotted(tmp_path, cells, slide_mpp), DarkSpots(net_mpp)
+    slide = spotted(tmp_path, cells, slide_mpp)
+    net = DarkSpots(net_mpp)
     area = Raster(np.ones((144, 144), bool), 16)
     darkness = area.like(np.zeros((144, 144), np.uint8))
 
-    peaks = np.vstack(
+    peaks = Peaks.concatenate(
         [scan_region(net, slide, area.crop(box), darkness, 0.1).peaks for box in regions_of(area)]
     )
-    found = peaks[np.argsort(-peaks[:, 2]), :2]
+    found = peaks.points_um[np.argsort(-peaks.logits)]
     found = found[distinct(found, 12)]
 
     assert cells[distances(cells, found) > 3].tolist() == []
     assert len(found) == len(cells) < len(peaks)
 
 
-def test_a_second_look_sees_only_what_is_in_reach(tmp_path):
+def test_verifying_a_point_sees_only_what_is_in_reach(tmp_path):
     slide = spotted(tmp_path, np.array([[100.0, 100]]), 1)
-    opinions, _ = verify_points(DarkSpots(1), slide, np.array([[104.0, 100], [125, 100]]))
-    assert opinions[0, 0] > -2 > -5 > opinions[1, 0]
+    verified, _ = verify_points(DarkSpots(1), slide, np.array([[104.0, 100], [125, 100]]))
+    assert verified.logits[0] > -2 > -5 > verified.logits[1]
 
 
 @given(st.lists(st.tuples(st.floats(-60, 60), st.floats(-60, 60)), max_size=40))
 def test_distinct_equals_the_plain_greedy_choice(points):
     kept = []
-    for point in (complex(*each) for each in points):
+    for point in (complex(*xy) for xy in points):
         if all(abs(point - other) >= 12 for other in kept):
             kept.append(point)
     array = np.array(points).reshape(-1, 2)
-    assert [complex(*each) for each in array[distinct(array, 12)]] == kept
+    assert [complex(*xy) for xy in array[distinct(array, 12)]] == kept
 
 
-def test_a_turned_look_is_the_mean_of_four_orientations(tmp_path):
+def test_a_rotated_verification_is_the_mean_of_four_orientations(tmp_path):
     def by_top_left_corner(pixels):
         return np.tile(pixels[:, :1, :1, :1] / 255, (1, 24, 24, 1))
 
-    by_top_left_corner.spec, by_top_left_corner.batch_px = DarkSpots(1).spec, 1
-    slide, point = spotted(tmp_path, np.array([[52.0, 52]]), 1), np.array([[100.0, 100]])
-    assert verify_points(by_top_left_corner, slide, point)[0][0, 0] == 0
-    assert verify_points(by_top_left_corner, slide, point, range(4))[0][0, 0] == 0.75
+    by_top_left_corner.spec = DarkSpots(1).spec
+    by_top_left_corner.batch_px = 1
+    slide = spotted(tmp_path, np.array([[52.0, 52]]), 1)
+    point = np.array([[100.0, 100]])
+    assert verify_points(by_top_left_corner, slide, point)[0].logits[0] == 0
+    assert verify_points(by_top_left_corner, slide, point, range(4))[0].logits[0] == 0.75

@@ -12,7 +12,7 @@ def test_the_cell_gets_smaller_and_darker_and_its_neighbours_label_follows():
     cv2.circle(pixels, (90, 64), 4, (0, 0, 255), cv2.FILLED)
     shrinkage = Shrinkage(np.array([-9.5, 0.5]), 40, np.array([0.5, 0.5]), 0.5, 0, 3)
     changed = shrinkage.apply(pixels)
-    is_cell, was_cell = (each[..., 2] < 200 for each in (changed, pixels))
+    is_cell, was_cell = (crop[..., 2] < 200 for crop in (changed, pixels))
     assert 0.35 < is_cell.sum() / was_cell.sum() < 0.55
     assert changed[64, 54, 0] < 135
     neighbour = np.argwhere((changed[..., 0] < 100) & (changed[..., 2] > 200)).mean(0)[::-1]

@@ -6,11 +6,10 @@ from mucosa.libs.eos.anatomy import EPITHELIUM, STROMA
 from mucosa.libs.eos.counting import Call, count_site, count_slide
 from mucosa.libs.eos.detection import CountCoverage, Detections
 from mucosa.libs.eos.settings import Counting
-from mucosa.libs.slides.raster import Raster
 
 
-def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **coverage):
-    """Cells in a nest at the middle of a square of epithelium."""
+def count(sure, doubtful=0, in_stroma=0, side_um=1600, settings=None, **coverage):
+    """Counts a nest of cells at the middle of a square of epithelium."""
     total = sure + doubtful + in_stroma
     points = side_um / 2 + np.random.default_rng(0).uniform(-20, 20, (total, 2))
     cells = pd.DataFrame(points, columns=["x", "y"]).assign(
@@ -21,11 +20,12 @@ def count(sure, doubtful=0, in_stroma=0, side_um=1600, rule=None, **coverage):
     coverage = {
         "size": (side_um, side_um),
         "best_section_mm2": side_um**2 / 1e6,
-        "epithelium_png": Raster(np.ones((side_um // 16,) * 2), 16).png(),
-        "preview": b"-",
+        "epithelium_mask": np.ones((side_um // 16,) * 2, bool),
         **coverage,
     }
-    return count_slide("a.tif", Detections(CountCoverage(**coverage), cells), rule or Counting())
+    return count_slide(
+        "a.tif", Detections(CountCoverage(**coverage), cells), settings or Counting()
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_the_call(cells, expected):
 
 @pytest.mark.parametrize("field_mm2", [0.24, 0.3])
 def test_density_and_share_follow_the_field(field_mm2):
-    found = count(30, rule=Counting(field_mm2=field_mm2))
+    found = count(30, settings=Counting(field_mm2=field_mm2))
     assert found.per_mm2 == 30 / field_mm2
     assert found.share_above_threshold == pytest.approx(field_mm2 / 2.56, abs=0.005)
 
@@ -69,13 +69,15 @@ def test_a_site_is_its_densest_slide_and_never_clear_if_one_failed():
     failed = count_slide("b.tif", Detections.failed("b.tif is lost"), Counting())
     assert count_site([count(2), count(9)]).peak_count == 9
     for other in (failed, count(14, side_um=400), count(1, 40, best_section_mm2=0)):
-        unknown, active = count_site([count(2), other]), count_site([other, count(20)])
+        unknown = count_site([count(2), other])
+        active = count_site([other, count(20)])
         assert (unknown.status, unknown.peak_count, unknown.call) == ("incomplete", None, None)
         assert (active.status, active.peak_count, active.call) == ("incomplete", 20, Call.ABOVE)
     assert count_site([count(1, side_um=400)] * 2).status == "inadequate"
 
 
 def test_a_borderline_site_points_to_the_field_that_makes_it_so():
-    site = count_site([count(9), doubtful := count(2, 20, side_um=3200)])
+    doubtful = count(2, 20, side_um=3200)
+    site = count_site([count(9), doubtful])
     assert (site.call, site.peak_count, site.peak_count_with_doubtful) == (Call.BORDERLINE, 9, 22)
     assert (site.x, site.y) == (doubtful.x, doubtful.y)

@@ -12,7 +12,8 @@ def brute_force(points, radius):
     """Some best circle is centred on a point, or has two on its edge."""
     centres = list(points)
     for a, b in itertools.combinations(points, 2):
-        if 0 < (apart := np.linalg.norm(b - a)) <= 2 * radius:
+        apart = np.linalg.norm(b - a)
+        if 0 < apart <= 2 * radius:
             across = (b - a)[::-1] * (1, -1) / apart * np.sqrt(radius**2 - apart**2 / 4)
             centres += [(a + b) / 2 + across, (a + b) / 2 - across]
     return (
