@@ -1,6 +1,5 @@
-"""`mucosa review export`"""
+"""Runs `mucosa review export`, which turns reviewers' marks into training annotations."""
 
-import functools
 import sys
 
 import pandas as pd
@@ -20,51 +19,60 @@ from mucosa.ray_jobs.runtime.output import Output, open_output
 
 
 def run(config: ReviewExport) -> int:
-    server = on_disk(config.data, "data")
-    if not (config.database or (server / SQLITE_FILE).exists()):
-        raise InputError(f"{server} has no {SQLITE_FILE}; give the server's out=, or its database=")
-    (database := Database.of(server, config.database)).migrate()
-    if not (marked := gather_feedback(database)):
+    """Writes a GeoJSON file for each marked slide and a manifest, and returns the exit status."""
+    server_folder = on_disk(config.data, "data")
+    if not (config.database or (server_folder / SQLITE_FILE).exists()):
+        raise InputError(
+            f"{server_folder} has no {SQLITE_FILE}; give the server's out=, or its database="
+        )
+    database = Database.of(server_folder, config.database)
+    database.migrate()
+    marked = gather_feedback(database)
+    if not marked:
         raise InputError("no reviewer has marked a cell or an area of a ganglion search yet")
     earlier = read_entries(config.also) if config.also else []
     inputs = (
-        [(each.sheet, geojson_text(each.shapes)) for each in marked],
+        [(feedback.slide, geojson_text(feedback.shapes)) for feedback in marked],
         inputs_fingerprint(earlier),
     )
     with open_output(config, ("manifest.csv", "annotations"), inputs) as output:
-        rows, problems = {str(entry.path): _earlier_row(entry) for entry in earlier}, []
-        for each in marked:
+        rows = {str(entry.path): _earlier_row(entry) for entry in earlier}
+        problems = []
+        for feedback in marked:
+            slide = feedback.slide
             try:
-                if each.sheet.path in rows:
-                    raise InputError(f"{each.sheet.name} keeps the annotations that also= gives it")
-                rows[each.sheet.path] = _reviewed_row(each, output)
+                if slide.path in rows:
+                    raise InputError(f"{slide.name} keeps the annotations that also= gives it")
+                rows[slide.path] = _export_slide(feedback, output)
             except InputError as error:
                 problems.append(str(error))
-                log_lines(problems[-1])
+                log_lines(str(error))
         write_atomic(output.folder / "manifest.csv", csv_text(pd.DataFrame(list(rows.values()))))
-        shapes = {
-            each.sheet.name: pd.Series([s.label for s in each.shapes]).value_counts().to_dict()
-            for each in marked
-        }
-        output.finish({"shapes": shapes, "problems": problems})
+        shape_counts = {}
+        for feedback in marked:
+            labels = pd.Series([shape.label for shape in feedback.shapes])
+            shape_counts[feedback.slide.name] = labels.value_counts().to_dict()
+        output.finish({"shapes": shape_counts, "problems": problems})
     return SOME_FAILED if problems else ALL_DONE
 
 
 def _earlier_row(entry: ManifestRow) -> dict[str, object]:
+    """Returns the new manifest's row for a slide that `also=` lists."""
     columns = "path", "patient", "mpp", "annotations", "age", "scanner", "stain", "split"
     return {
-        **dict(zip(columns, map(functools.partial(getattr, entry), columns), strict=True)),
+        **{column: getattr(entry, column) for column in columns},
         "complete": "yes" if entry.complete else "no",
     }
 
 
-def _reviewed_row(feedback: Feedback, output: Output) -> dict[str, object]:
-    sheet, dossier = feedback.sheet, feedback.dossier
-    name = f"annotations/{file_name_for(sheet.file().path.name, sheet.path)}.geojson"
-    write_atomic(output.folder / name, geojson_text(feedback.shapes, sheet.origin))
+def _export_slide(feedback: Feedback, output: Output) -> dict[str, object]:
+    """Writes a marked slide's annotations, and returns its row of the new manifest."""
+    slide = feedback.slide
+    name = f"annotations/{file_name_for(slide.file().path.name, slide.path)}.geojson"
+    write_atomic(output.folder / name, geojson_text(feedback.shapes, slide.origin))
     return {
-        **sheet.model_dump(include={"path", "mpp", "scanner"}),
-        **dossier.model_dump(include={"patient", "age"}),
+        **slide.model_dump(include={"path", "mpp", "scanner"}),
+        **feedback.case.model_dump(include={"patient", "age"}),
         "annotations": name,
     }
 

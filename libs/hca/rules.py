@@ -1,19 +1,21 @@
-"""From a reader's scores of the image sets to an outcome. The search itself never concludes."""
+"""Turns a reader's scores of the image sets into an outcome, which the search never gives."""
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Protocol
 
-from mucosa.libs.hca.card import HcaCard
-from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.status import Status
 
-CERTAINLY_SEEN, PROBABLY_NOT_SEEN = 5, 2
+CERTAINLY_SEEN = 5
+PROBABLY_NOT_SEEN = 2
+# Under the paper's rules, a non-expert is in doubt from this mean of the top three candidates.
 PAPER_DOUBT_FROM = 0.6
 Rules = Literal["safe", "paper"]
 
 
 class Outcome(StrEnum):
+    """Lists the ways in which the reading of a specimen can end."""
+
     PRESENT = "ganglion cells present"
     ABSENT = "ganglion cells absent"
     DOUBT = "doubt"
@@ -21,20 +23,56 @@ class Outcome(StrEnum):
     UNFIT = "no conclusion"
 
 
+class _Result(Protocol):
+    """Declares what the rules read of a `SpecimenResult`, or of its copy in a stored case."""
+
+    @property
+    def status(self) -> Status: ...
+    @property
+    def sets(self) -> int: ...
+    @property
+    def top3_score(self) -> float | None: ...
+    @property
+    def best_score(self) -> float | None: ...
+
+
+class _Thresholds(Protocol):
+    @property
+    def likely(self) -> float: ...
+
+
+class _TrainedOn(Protocol):
+    @property
+    def infants(self) -> int: ...
+
+
+class _Card(Protocol):
+    """Declares what the rules read of an `HcaCard`, or of its copy in a stored case."""
+
+    @property
+    def thresholds(self) -> _Thresholds: ...
+    @property
+    def trained_on(self) -> _TrainedOn: ...
+
+
 def decide(
     scores: Sequence[int | None],
-    result: SpecimenResult,
-    card: HcaCard,
+    result: _Result,
+    card: _Card,
     *,
     expert: bool,
     rules: Rules = "safe",
 ) -> Outcome:
-    """`scores` has one entry for each set: 1 (surely none) to 5 (surely seen), or None."""
+    """Returns the outcome of one reader's scores: present, absent or doubt.
+
+    `scores` has one entry for each set: from 1 (surely none) to 5 (surely seen), or None if it is
+    unscored. `result` is the search's `SpecimenResult`, and `card` is its model's card.
+    """
     if len(scores) != result.sets or not set(scores) <= {None, 1, 2, 3, 4, 5}:
         raise ValueError(f"expected {result.sets} scores from 1 to 5, got {list(scores)}")
     if scores.count(CERTAINLY_SEEN) >= (1 if expert else 2):
         return Outcome.PRESENT
-    # The paper's rules know no failed search. Under any rules, one is never "absent".
+    # The paper does not provide for a failed search. Here, one is never "absent" under any rules.
     if result.status != Status.OK or result.top3_score is None or result.best_score is None:
         return Outcome.DOUBT
     if rules == "paper":

@@ -1,1 +1,1 @@
-"""A pathologist's review: what is shown, what was said, and what follows from it."""
+"""Stores the cases that pathologists review, with their scores, signatures and marks."""

@@ -1,4 +1,10 @@
-"""All that a review needs to know about one specimen, as a command leaves it in `review/`."""
+"""Defines the stored form of a case: what a command writes to `dossier.json` for its review.
+
+The same text goes into the append-only `cases` table and is validated on every read, so every
+release must be able to read it. This schema therefore refers to no model class of the search or
+the count. A field that is added here needs a default; any other change needs a new
+`format_version`, beside which the earlier ones stay readable.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -11,7 +17,6 @@ from mucosa.libs.eos.counting import Count, cells_in_field
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.errors import InputError
-from mucosa.libs.hca.card import HcaCard
 from mucosa.libs.hca.findings import SearchCoverage
 from mucosa.libs.hca.model import HcaModel
 from mucosa.libs.hca.settings import SearchSettings
@@ -21,27 +26,33 @@ from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.status import Status
 
-FOLDER, FILE = "review", "dossier.json"
+CASES_FOLDER = "review"
+CASE_FILE = "dossier.json"
 
 
 class SlideRef(BaseModel, frozen=True):
-    """One slide. Without a size, it could not be opened."""
+    """Identifies one slide of a case, as it was when the command read it."""
 
     name: str
     path: str
     fingerprint: str = ""
     mpp: float = 1.0
+    # The size is None if the slide could not be opened.
     size: tuple[int, int] | None = None
     origin: tuple[int, int] = (0, 0)
     scanner: str = ""
 
     @classmethod
-    def of(cls, entry: ManifestRow, fingerprint: str, **facts: object) -> Self:
+    def of(cls, entry: ManifestRow, fingerprint: str, **geometry: object) -> Self:
+        """Returns the reference to a manifest's slide, given its `mpp`, `size` and `origin`."""
         names = {"name": entry.name, "path": str(entry.path), "scanner": entry.scanner}
-        return cls.model_validate({**names, "fingerprint": fingerprint, **facts})
+        return cls.model_validate({**names, "fingerprint": fingerprint, **geometry})
 
     def file(self) -> SlideFile:
-        """Coordinates mean nothing on another scan of the same name."""
+        """Returns the slide's file, or raises `InputError` if it has moved or changed.
+
+        The case's coordinates would mean nothing on another scan of the same name.
+        """
         file = SlideFile(to_path(self.path), override_mpp=self.mpp, fingerprint=self.fingerprint)
         if file.has_changed():
             raise InputError(f"{self.name} has moved or changed since its run; run it again")
@@ -49,55 +60,128 @@ class SlideRef(BaseModel, frozen=True):
 
 
 class Candidate(BaseModel, frozen=True):
-    slide: int  # an index into the sheets
+    """Holds one cell that the model found, in level-0 pixels."""
+
+    slide: int  # an index into the case's slides
     x: float
     y: float
     score: float
-    # A ganglion candidate's place in the sets, or 0.
+    # A ganglion candidate's picture is numbered from 1 across the sets; 0 means it is not shown.
     image: int = 0
-    # Whether an eosinophil is part of the model's count.
+    # This is true for an eosinophil that is part of the model's count.
     counted: bool = False
 
 
+class Snapshot(BaseModel, frozen=True, extra="allow"):
+    """Holds a copy of a result or a model card, as the release that wrote the case had it.
+
+    A subclass declares only the fields that the review reads. All others are kept unvalidated.
+    """
+
+
+class StoredResult(Snapshot, frozen=True):
+    """Holds the stored copy of a search's `SpecimenResult`."""
+
+    status: Status
+    top3_score: float | None
+    best_score: float | None
+    searched_mm2: float
+    submucosa_mm2: float
+    # These are None in the cases of a release that did not count sections.
+    sections: int | None = None
+    adequate_sections: int | None = None
+    sets: int
+
+
+class StoredThresholds(Snapshot, frozen=True):
+    """Holds the stored copy of a ganglion model's thresholds."""
+
+    likely: float
+
+
+class StoredTrainedOn(Snapshot, frozen=True):
+    """Holds the stored copy of what a ganglion model was trained on."""
+
+    infants: int
+
+
+class StoredCard(Snapshot, frozen=True):
+    """Holds the stored copy of a ganglion model's `HcaCard`."""
+
+    trained_on: StoredTrainedOn
+    thresholds: StoredThresholds
+
+
+class StoredCount(Snapshot, frozen=True):
+    """Holds the stored copy of a slide's `Count`, which the page of the peak field also reads."""
+
+    peak_count: int | None
+    field_mm2: float
+    # The centre of the peak field is in level-0 pixels.
+    x: float | None
+    y: float | None
+    call: str | None
+    peak_count_with_doubtful: int | None
+
+
 class ReviewCase(BaseModel, frozen=True):
+    """Holds what the review of any specimen needs, whichever model read it."""
+
     format_version: Literal[1] = 1
     patient: str
     case: str
     specimen: str
     age: str
-    # The manifest's label.
+    # The record is the manifest's label.
     record: str
     status: Status
     reasons: list[str]
-    # A note on each slide of the specimen or site that is of another stain.
+    # Each slide of the specimen or site that is of another stain has a note here.
     left_out: list[str] = []
+    # This is the model's identity at the time of the run. It is never computed again.
     model: str
     notice: str
     slides: list[SlideRef]
     spots: list[Candidate]
-    # Files of the run's folder, by the name that a page asks for.
+    # This maps the name that a page asks for to a file in the run's folder.
     pictures: dict[str, str]
 
     @classmethod
-    def of(cls, entry: ManifestRow, model: Bundle[Any, Any], **findings: object) -> Self:
+    def of(cls, entry: ManifestRow, model: Bundle[Any, Any], **fields: object) -> Self:
+        """Returns a case of this patient and model. `fields` give the rest, and take precedence."""
         patient = {"patient": entry.patient, "case": entry.specimen.case, "age": entry.age}
         return cls.model_validate(
-            {**patient, "model": model.identity, "notice": model.notice, **findings}
+            {**patient, "model": model.identity, "notice": model.notice, **fields}
         )
 
     def save(self, run: Location, name: str, pictures: Mapping[str, bytes]) -> None:
-        """`pictures` are those that the run does not have already."""
-        paths = {key: f"{FOLDER}/{name}/{key}" for key, content in pictures.items() if content}
+        """Writes the case to `review/<name>/` in the run's folder.
+
+        `pictures` are those that the run has not written already. Empty ones are left out.
+        """
+        paths = {
+            key: f"{CASES_FOLDER}/{name}/{key}" for key, content in pictures.items() if content
+        }
         for key, path in paths.items():
             write_atomic(run / path, pictures[key])
-        whole = self.model_copy(update={"pictures": self.pictures | paths})
-        write_atomic(run / FOLDER / name / FILE, whole.model_dump_json())
+        with_pictures = self.model_copy(update={"pictures": self.pictures | paths})
+        write_atomic(run / CASES_FOLDER / name / CASE_FILE, with_pictures.model_dump_json())
 
 
 class SearchCase(ReviewCase, frozen=True):
+    """Holds one specimen of a ganglion search. Its `spots` are the candidates."""
+
     kind: Literal["hca"] = "hca"
-    result: SpecimenResult
-    card: HcaCard
+    result: StoredResult
+    card: StoredCard
+
+
+class CountCase(ReviewCase, frozen=True):
+    """Holds one slide of an eosinophil count. Its `spots` are the cells of the peak field."""
+
+    kind: Literal["eos"] = "eos"
+    count: StoredCount
+    threshold: int
 
 
 def search_case(
@@ -109,8 +193,21 @@ def search_case(
     settings: SearchSettings,
     pictures: dict[str, str],
 ) -> SearchCase:
-    numbers = {entry.name: number for number, entry in enumerate(surveys)}
-    spots = candidates[["x", "y", "score", "image"]].assign(slide=candidates["slide"].map(numbers))
+    """Returns the case of a searched specimen, whose `first` manifest row names the patient."""
+    slide_indices = {entry.name: index for index, entry in enumerate(surveys)}
+    spots = candidates[["x", "y", "score", "image"]].assign(
+        slide=candidates["slide"].map(slide_indices)
+    )
+    slides = [
+        SlideRef.of(
+            entry,
+            coverage.fingerprint,
+            mpp=coverage.mpp,
+            size=coverage.size,
+            origin=coverage.origin,
+        )
+        for entry, coverage in surveys.items()
+    ]
     return SearchCase.of(
         first,
         model,
@@ -119,24 +216,13 @@ def search_case(
         status=result.status,
         reasons=result.reasons,
         left_out=result.left_out,
-        slides=[
-            SlideRef.of(entry, each.fingerprint, mpp=each.mpp, size=each.size, origin=each.origin)
-            for entry, each in surveys.items()
-        ],
+        slides=slides,
         notice=" ".join([model.notice, *settings.cautions]),
         spots=spots.to_dict("records"),
         pictures=pictures,
-        result=result,
-        card=model.card,
+        result=result.model_dump(mode="json"),
+        card=model.card.model_dump(mode="json"),
     )
-
-
-class CountCase(ReviewCase, frozen=True):
-    """Its spots are the cells of the peak field."""
-
-    kind: Literal["eos"] = "eos"
-    count: Count
-    threshold: int
 
 
 def count_case(
@@ -147,8 +233,12 @@ def count_case(
     model: EosModel,
     left_out: list[str],
 ) -> CountCase:
-    coverage, cells = found.coverage, cells_in_field(found, count)
+    """Returns the case of a counted slide, as yet without pictures."""
+    coverage = found.coverage
     size = coverage.size if coverage.read else None
+    slide = SlideRef.of(
+        entry, coverage.fingerprint, mpp=coverage.mpp, size=size, origin=coverage.origin
+    )
     return CountCase.of(
         entry,
         model,
@@ -157,13 +247,9 @@ def count_case(
         status=count.status,
         reasons=count.reasons,
         left_out=left_out,
-        slides=[
-            SlideRef.of(
-                entry, coverage.fingerprint, mpp=coverage.mpp, size=size, origin=coverage.origin
-            )
-        ],
-        spots=cells.assign(slide=0).to_dict("records"),
+        slides=[slide],
+        spots=cells_in_field(found, count).assign(slide=0).to_dict("records"),
         pictures={},
-        count=count,
+        count=count.model_dump(mode="json"),
         threshold=threshold,
     )

@@ -1,4 +1,4 @@
-"""Copies a run's specimens into the database, where a later run cannot change them."""
+"""Copies a run's cases into the database, where a later run cannot change them."""
 
 import contextlib
 import functools
@@ -11,64 +11,70 @@ from sqlalchemy.exc import IntegrityError
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import digest, fingerprint
-from mucosa.libs.review.case import FILE, FOLDER, CountCase, SearchCase
+from mucosa.libs.review.case import CASE_FILE, CASES_FOLDER, CountCase, SearchCase
 from mucosa.libs.review.database import Database
 from mucosa.libs.review.tables import Case, Picture
 
 AnyCase = SearchCase | CountCase
-_dossiers = TypeAdapter[AnyCase](Annotated[AnyCase, Field(discriminator="kind")])
+_case_adapter = TypeAdapter[AnyCase](Annotated[AnyCase, Field(discriminator="kind")])
 
 
 def add_run(database: Database, folder: Path, name: str) -> list[int]:
-    """The numbers of its cases. Those that are there already stay as they are."""
-    summary, files = folder / "summary.json", sorted(folder.glob(f"{FOLDER}/*/{FILE}"))
+    """Adds the cases in a run's folder to the database, and returns their ids.
+
+    A case that is there already stays as it is. `name` is what the worklist calls the run.
+    """
+    summary = folder / "summary.json"
+    files = sorted(folder.glob(f"{CASES_FOLDER}/*/{CASE_FILE}"))
     if not (summary.exists() and files):
         raise InputError(f"{name} is not the out= of a finished `hca search` or `eos count`")
-    finished, numbers = fingerprint(summary), []
+    summary_fingerprint = fingerprint(summary)
+    case_ids = []
     for file in files:
         text = _read_inside(folder, file)
         try:
-            dossier = _dossiers.validate_json(text)
+            case = _case_adapter.validate_json(text)
         except ValidationError as error:
             raise InputError(f"{file.parent.name} in {name} is damaged; run it again") from error
-        known = select(Case.id).filter_by(digest=digest(text))
+        id_query = select(Case.id).filter_by(digest=digest(text))
         # Another process may be adding the same run.
         with contextlib.suppress(IntegrityError), database.session() as session:
-            if session.scalar(known) is None:
+            if session.scalar(id_query) is None:
                 pictures = {
-                    key: _read_inside(folder, folder / path)
-                    for key, path in dossier.pictures.items()
+                    key: _read_inside(folder, folder / path) for key, path in case.pictures.items()
                 }
-                if not summary.exists() or fingerprint(summary) != finished:
+                if not summary.exists() or fingerprint(summary) != summary_fingerprint:
                     raise InputError(f"{name} is being written again; add it when that is done")
-                case = Case(
+                row = Case(
                     digest=digest(text),
                     run=name,
-                    kind=dossier.kind,
-                    name=dossier.case,
-                    specimen=dossier.specimen,
-                    status=dossier.status,
+                    kind=case.kind,
+                    name=case.case,
+                    specimen=case.specimen,
+                    status=case.status,
                     dossier=text.decode(),
                 )
-                session.add(case)
+                session.add(row)
                 session.flush()
                 session.add_all(
-                    Picture(case_id=case.id, name=k, content=v) for k, v in pictures.items()
+                    Picture(case_id=row.id, name=key, content=content)
+                    for key, content in pictures.items()
                 )
         with database.session() as session:
-            numbers.append(session.scalars(known).one())
-    return numbers
+            case_ids.append(session.scalars(id_query).one())
+    return case_ids
 
 
 @functools.lru_cache(maxsize=256)
 def load_case(database: Database, case_id: int) -> AnyCase:
-    """Raises SQLAlchemy's `NoResultFound` if there is no such case."""
+    """Returns a stored case, or raises SQLAlchemy's `NoResultFound` if there is none."""
     with database.session() as session:
         text = session.scalars(select(Case.dossier).filter_by(id=case_id)).one()
-    return _dossiers.validate_json(text)
+    return _case_adapter.validate_json(text)
 
 
 def _read_inside(folder: Path, file: Path) -> bytes:
+    """Reads a file, and refuses one that is missing or that resolves outside the folder."""
     if not (file.is_file() and file.resolve().is_relative_to(folder.resolve())):
         raise InputError(f"{file.name} is missing from {folder.name}; run it again")
     return file.read_bytes()

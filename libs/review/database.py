@@ -17,12 +17,16 @@ SQLITE_FILE = "reviews.sqlite"
 
 @dataclass(frozen=True)
 class Database:
-    """Small enough to send to another process, which makes its own connections."""
+    """Refers to the review database by its URL.
+
+    It holds no connection, so it can be sent to another process, which makes its own.
+    """
 
     url: URL = field(repr=False)
 
     @classmethod
     def of(cls, folder: Path, url: str | None) -> "Database":
+        """Returns the PostgreSQL database at `url`, or without one the SQLite file in `folder`."""
         if not url:
             return cls(URL.create("sqlite", database=str(folder / SQLITE_FILE)))
         try:
@@ -38,23 +42,26 @@ class Database:
 
     @property
     def is_sqlite(self) -> bool:
+        """Returns whether the database is a SQLite file."""
         return self.url.drivername == "sqlite"
 
     @contextmanager
     def session(self) -> Iterator[Session]:
-        """One transaction. It is on the disk when the block ends."""
+        """Yields a session of one transaction, which is committed when the block ends."""
         with Session(_engine(self.url), expire_on_commit=False) as session, session.begin():
             yield session
 
     def migrate(self) -> None:
-        from alembic import command, config, util  # slow to import, and needed once
+        """Creates the tables, or upgrades them to those of this release."""
+        # Alembic is slow to import, and is needed only here.
+        from alembic import command, config, util
 
         settings = config.Config()
         scripts = str(Path(__file__).with_name("migrations"))
         settings.set_main_option("script_location", scripts.replace("%", "%%"))
         try:
             with _engine(self.url).begin() as connection:
-                # One server at a time, and all of a migration or none of it.
+                # The lock lets one server migrate at a time, in a single transaction.
                 lock = "BEGIN IMMEDIATE" if self.is_sqlite else "SELECT pg_advisory_xact_lock(1)"
                 connection.exec_driver_sql(lock)
                 settings.attributes["connection"] = connection
@@ -67,5 +74,5 @@ class Database:
 
 @functools.cache
 def _engine(url: URL) -> Engine:
-    waiting = {"timeout": 30} if url.drivername == "sqlite" else {"connect_timeout": 10}
-    return create_engine(url, connect_args=waiting, pool_pre_ping=True, max_overflow=40)
+    timeouts = {"timeout": 30} if url.drivername == "sqlite" else {"connect_timeout": 10}
+    return create_engine(url, connect_args=timeouts, pool_pre_ping=True, max_overflow=40)

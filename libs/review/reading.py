@@ -1,4 +1,4 @@
-"""One reviewer's reading of one specimen: its scores, and the outcome that they lead to."""
+"""Records a reviewer's scores of a specimen's image sets, and the outcome that they sign."""
 
 from enum import StrEnum
 
@@ -13,6 +13,8 @@ from mucosa.libs.review.users import Role
 
 
 class Adequacy(StrEnum):
+    """Lists the answers to whether the slides are one specimen that is fit to conclude from."""
+
     ADEQUATE = "one specimen, and adequate"
     MIXED = "not one specimen"
     TOO_LOW = "too low (anal)"
@@ -22,42 +24,52 @@ class Adequacy(StrEnum):
 
 
 class Reading:
-    def __init__(self, session: Session, case_id: int, dossier: SearchCase, user: User) -> None:
-        self._session, self.dossier, self.user = session, dossier, user
-        self._own = own = {"case_id": case_id, "user_id": user.id}
+    """Holds one reviewer's reading of one searched specimen, within a database session."""
+
+    def __init__(self, session: Session, case_id: int, case: SearchCase, user: User) -> None:
+        self._session = session
+        self.case = case
+        self.user = user
+        self._key = {"case_id": case_id, "user_id": user.id}
         self._history = list(
-            session.scalars(select(SetScore).filter_by(**own).order_by(SetScore.id))
+            session.scalars(select(SetScore).filter_by(**self._key).order_by(SetScore.id))
         )
-        self.conclusion = session.scalar(select(Conclusion).filter_by(**own))
+        self.conclusion = session.scalar(select(Conclusion).filter_by(**self._key))
 
     @property
     def scores(self) -> list[int | None]:
-        """The latest of each set."""
+        """Returns the latest score of each set, or None for a set that has none."""
         if self.conclusion:
             return self.conclusion.scores
-        latest = {each.set_number: each.score for each in self._history}
-        return [latest.get(number + 1) for number in range(self.dossier.result.sets)]
+        latest = {row.set_number: row.score for row in self._history}
+        return [latest.get(index + 1) for index in range(self.case.result.sets)]
 
     def outcome(self, rules: Rules) -> Outcome | None:
-        """None while a set that could change it is unscored."""
-        result, card, expert = self.dossier.result, self.dossier.card, self.user.role == Role.EXPERT
-        outcome = decide(self.scores, result, card, expert=expert, rules=rules)
+        """Returns what the scores lead to, or None while an unscored set could still change it."""
+        expert = self.user.role == Role.EXPERT
+        outcome = decide(self.scores, self.case.result, self.case.card, expert=expert, rules=rules)
         return outcome if outcome == Outcome.PRESENT or None not in self.scores else None
 
     def score(self, set_number: int, score: int, seconds: float) -> None:
-        self._require_open()
-        if not 1 <= set_number <= self.dossier.result.sets:
-            raise InputError(f"this specimen has {self.dossier.result.sets} sets")
-        self._history.append(
-            SetScore(**self._own, set_number=set_number, score=score, seconds=seconds)
-        )
-        self._session.add(self._history[-1])
+        """Adds a score for a set, which is numbered from 1. Its earlier scores are kept."""
+        self._require_unsigned()
+        if not 1 <= set_number <= self.case.result.sets:
+            raise InputError(f"this specimen has {self.case.result.sets} sets")
+        row = SetScore(**self._key, set_number=set_number, score=score, seconds=seconds)
+        self._history.append(row)
+        self._session.add(row)
 
     def conclude(
         self, rules: Rules, adequacy: Adequacy | None, comment: str, seconds: float
     ) -> None:
-        self._require_open()
-        if (outcome := self.outcome(rules)) is None:
+        """Signs the reading, after which it cannot change.
+
+        The outcome is "no conclusion" if the slides are mixed, or if it would be "absent" and they
+        are not adequate.
+        """
+        self._require_unsigned()
+        outcome = self.outcome(rules)
+        if outcome is None:
             raise InputError("score every set first")
         if outcome == Outcome.ABSENT and adequacy is None:
             raise InputError("look over the slides, and say whether they are one adequate specimen")
@@ -67,23 +79,24 @@ class Reading:
         ):
             outcome = Outcome.UNFIT
         self.conclusion = Conclusion(
-            **self._own,
+            **self._key,
             rules=rules,
             scores=self.scores,
             adequacy=adequacy,
             outcome=outcome,
             comment=comment,
-            seconds=seconds + sum(each.seconds for each in self._history),
+            seconds=seconds + sum(row.seconds for row in self._history),
         )
         self._session.add(self.conclusion)
         self._session.flush()
 
-    def _require_open(self) -> None:
+    def _require_unsigned(self) -> None:
         if self.conclusion:
             raise InputError("this reading is signed, and can no longer change")
 
 
-def in_words(outcome: str, adequacy: str | None, role: str) -> str:
+def describe_outcome(outcome: str, adequacy: str | None, role: str) -> str:
+    """Returns the outcome as it is shown: with its cause if unfit, or the next step if in doubt."""
     if outcome == Outcome.UNFIT:
         return f"{outcome}: {adequacy}"
     if outcome == Outcome.DOUBT:

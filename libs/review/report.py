@@ -1,4 +1,4 @@
-"""A case's printable report."""
+"""Renders a case's printable report."""
 
 from sqlalchemy import select
 
@@ -8,51 +8,60 @@ from mucosa.libs.reports.page import render
 from mucosa.libs.review.case import CountCase
 from mucosa.libs.review.case_store import load_case
 from mucosa.libs.review.database import Database
-from mucosa.libs.review.marks import counted_cells, standing_marks
-from mucosa.libs.review.reading import in_words
+from mucosa.libs.review.marks import counted_cells, current_marks
+from mucosa.libs.review.reading import describe_outcome
 from mucosa.libs.review.tables import Case, Conclusion, Mark, Picture, User
 from mucosa.libs.review.users import Role
 
-MOST_OVERVIEWS = 6
+MAX_OVERVIEWS = 6
 
 
 def case_report(database: Database, case_id: int, viewer: User) -> str:
-    """With the viewer's own reading; an admin gets everyone's."""
-    dossier, counts, wanted = load_case(database, case_id), {}, {}
-    visible = [] if viewer.role == Role.ADMIN else [User.id == viewer.id]
+    """Returns the report as HTML, with the viewer's own reading, or for an admin with everyone's.
+
+    The report of a search is refused to a reviewer who has not signed it. It shows the set that
+    the visible readings scored highest.
+    """
+    case = load_case(database, case_id)
+    is_admin = viewer.role == Role.ADMIN
+    user_filter = [] if is_admin else [User.id == viewer.id]
     signed = (
-        select(User, Conclusion).join(Conclusion).where(Conclusion.case_id == case_id, *visible)
+        select(User, Conclusion).join(Conclusion).where(Conclusion.case_id == case_id, *user_filter)
     )
+    corrected_counts = {}  # by reviewer's name
+    captions = {}  # by picture's name
     with database.session() as session:
         readings = [
-            (user, each, in_words(each.outcome, each.adequacy, user.role))
-            for user, each in session.execute(signed.order_by(Conclusion.id))
+            (user, conclusion, describe_outcome(conclusion.outcome, conclusion.adequacy, user.role))
+            for user, conclusion in session.execute(signed.order_by(Conclusion.id))
         ]
-        if isinstance(dossier, CountCase):
-            wanted["field.jpg"] = "The peak field"
-            markers = select(User).join(Mark).where(Mark.case_id == case_id, *visible).distinct()
-            for user in session.scalars(markers).all():
-                marks = standing_marks(session, case_id, user.id, dossier)
-                counts[user.name] = len(counted_cells(dossier, marks))
-        elif visible and not readings:
+        if isinstance(case, CountCase):
+            captions["field.jpg"] = "The peak field"
+            reviewers = select(User).join(Mark).where(Mark.case_id == case_id, *user_filter)
+            for user in session.scalars(reviewers.distinct()).all():
+                marks = current_marks(session, case_id, user.id, case)
+                corrected_counts[user.name] = len(counted_cells(case, marks))
+        elif not is_admin and not readings:
             raise InputError("sign your reading first")
         else:
             totals = [
-                sum(each.scores[index] or 0 for _, each, _ in readings)
-                for index in range(dossier.result.sets)
+                sum(conclusion.scores[index] or 0 for _, conclusion, _ in readings)
+                for index in range(case.result.sets)
             ]
-            best = totals.index(max(totals)) if totals else 0
-            for place in range(SET_SIZE):
-                wanted[f"image-{best * SET_SIZE + place + 1}.jpg"] = f"Set {best + 1}"
-        for index, sheet in enumerate(dossier.slides[:MOST_OVERVIEWS]):
-            wanted[f"overview-{index}.jpg"] = sheet.name
-        stored = select(Picture).where(Picture.case_id == case_id, Picture.name.in_(wanted))
-        found = {each.name: each.content for each in session.scalars(stored)}
+            best_set = totals.index(max(totals)) if totals else 0
+            for offset in range(SET_SIZE):
+                captions[f"image-{best_set * SET_SIZE + offset + 1}.jpg"] = f"Set {best_set + 1}"
+        for index, slide in enumerate(case.slides[:MAX_OVERVIEWS]):
+            captions[f"overview-{index}.jpg"] = slide.name
+        stored = select(Picture).where(Picture.case_id == case_id, Picture.name.in_(captions))
+        contents = {picture.name: picture.content for picture in session.scalars(stored)}
         return render(
             "case",
-            case=session.get_one(Case, case_id),
-            dossier=dossier,
+            row=session.get_one(Case, case_id),
+            case=case,
             readings=readings,
-            counts=counts,
-            pictures=[(caption, found[name]) for name, caption in wanted.items() if name in found],
+            corrected_counts=corrected_counts,
+            pictures=[
+                (caption, contents[name]) for name, caption in captions.items() if name in contents
+            ],
         )

@@ -1,4 +1,7 @@
-"""The review database. Its migrations make every table but `users` and `jobs` append-only."""
+"""Defines the tables of the review database.
+
+The migrations make every table but `users` and `jobs` append-only.
+"""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -8,27 +11,35 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
 def now() -> datetime:
+    """Returns the current time in UTC."""
     return datetime.now(UTC)
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """Stored in UTC without saying so, since SQLite would forget a zone."""
+    """Stores a time in UTC without its zone, which SQLite would drop."""
 
-    impl, cache_ok = DateTime, True
+    impl = DateTime
+    cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        """Converts a time to UTC and removes its zone, for writing."""
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        """Marks a time that was read as UTC."""
         return value and value.replace(tzinfo=UTC)
 
 
 class Row(DeclarativeBase):
+    """Gives every table an id, and the time at which a row was added."""
+
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
     at: Mapped[datetime] = mapped_column(UtcDateTime, default=now)
 
 
 class User(Row):
+    """Stores a person or a program that may use the server, with the digest of their token."""
+
     __tablename__ = "users"
 
     name: Mapped[str] = mapped_column(unique=True)
@@ -37,11 +48,12 @@ class User(Row):
 
     @property
     def revoked(self) -> bool:
+        """Returns whether the user has no token, and so cannot sign in."""
         return self.token_digest is None
 
 
 class Case(Row):
-    """One specimen of one run. Another run of it is another case."""
+    """Stores one specimen of one run. A run that gives it another result adds another case."""
 
     __tablename__ = "cases"
 
@@ -51,10 +63,13 @@ class Case(Row):
     name: Mapped[str]
     specimen: Mapped[str]
     status: Mapped[str]
+    # This is the text of the case's dossier.json, from which `digest` is computed.
     dossier: Mapped[str] = mapped_column(deferred=True)
 
 
 class Picture(Row):
+    """Stores one JPEG or PNG of a case, under the name that a page asks for."""
+
     __tablename__ = "pictures"
     __table_args__ = (UniqueConstraint("case_id", "name"),)
 
@@ -64,6 +79,8 @@ class Picture(Row):
 
 
 class ReviewerRow(Row):
+    """Gives a table the case that a row is about, and the reviewer who made it."""
+
     __abstract__ = True
 
     case_id: Mapped[int] = mapped_column(ForeignKey("cases.id"), index=True)
@@ -71,6 +88,8 @@ class ReviewerRow(Row):
 
 
 class SetScore(ReviewerRow):
+    """Stores one score of an image set. Scoring the set again adds a row."""
+
     __tablename__ = "scores"
 
     set_number: Mapped[int]
@@ -79,6 +98,8 @@ class SetScore(ReviewerRow):
 
 
 class Conclusion(ReviewerRow):
+    """Stores a signed reading: its final scores, its outcome and the time that it took."""
+
     __tablename__ = "conclusions"
     __table_args__ = (UniqueConstraint("case_id", "user_id"),)
 
@@ -91,7 +112,7 @@ class Conclusion(ReviewerRow):
 
 
 class Mark(ReviewerRow):
-    """A point, or with a size a rectangle, in level-0 pixels."""
+    """Stores a marked point, or a rectangle if it has a size, in level-0 pixels."""
 
     __tablename__ = "marks"
 
@@ -104,6 +125,8 @@ class Mark(ReviewerRow):
 
 
 class JobRow(Row):
+    """Stores one job of the server's queue, with its progress and the cases that it gave."""
+
     __tablename__ = "jobs"
 
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
@@ -111,7 +134,7 @@ class JobRow(Row):
     task: Mapped[str]
     settings: Mapped[dict[str, Any]] = mapped_column(JSON)
     state: Mapped[str] = mapped_column(index=True)
-    # Each start is numbered, so that a runner that was given up for dead cannot write.
+    # Each start is numbered, so that a runner whose job was started again can no longer write.
     starts: Mapped[int] = mapped_column(default=0)
     heard_at: Mapped[datetime] = mapped_column(UtcDateTime, default=now)
     progress: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)

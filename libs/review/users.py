@@ -1,4 +1,4 @@
-"""Who may do what. A token is shown once, and only its digest is kept."""
+"""Defines the users' roles and tokens. A token is shown once, and only its digest is kept."""
 
 import hashlib
 import secrets
@@ -11,19 +11,25 @@ from mucosa.libs.review.tables import User
 
 
 class Role(StrEnum):
-    ADMIN = "admin"  # sees every reading, and so scores none
-    CLIENT = "client"  # a program that calls the models
+    """Lists the roles that decide what a user may do."""
+
+    # An admin sees every reading, and so may not score.
+    ADMIN = "admin"
+    # A client is a program that calls the models.
+    CLIENT = "client"
     EXPERT = "expert"
     READER = "reader"
 
 
 def issue_token(user: User) -> str:
-    """In place of any that they had."""
-    user.token_digest = _digest(token := secrets.token_urlsafe(32))
+    """Returns a new token for the user, which replaces any that they had."""
+    token = secrets.token_urlsafe(32)
+    user.token_digest = _digest(token)
     return token
 
 
 def holder_of(session: Session, token: str) -> User | None:
+    """Returns the user who has this token, or None if nobody has."""
     return session.scalar(select(User).filter_by(token_digest=_digest(token)))
 
 

@@ -1,4 +1,4 @@
-"""The cases as one reviewer sees them, which tells nothing of another's scores."""
+"""Lists the cases for one reviewer, without showing any other reviewer's scores."""
 
 from datetime import datetime
 
@@ -7,12 +7,14 @@ from sqlalchemy import select, union
 from sqlalchemy.orm import Session
 
 from mucosa.libs.hca.rules import Outcome
-from mucosa.libs.review.reading import in_words
+from mucosa.libs.review.reading import describe_outcome
 from mucosa.libs.review.tables import Case, Conclusion, Mark, SetScore, User
 from mucosa.libs.review.users import Role
 
 
 class WorklistItem(BaseModel, frozen=True):
+    """Holds one case of the worklist, with the reviewer's progress on it."""
+
     id: int
     kind: str
     case: str
@@ -21,23 +23,30 @@ class WorklistItem(BaseModel, frozen=True):
     run: str
     added: datetime
     begun: bool
-    # The reviewer's own.
+    # This is the outcome that the reviewer has signed, if any.
     outcome: str | None
-    # In doubt, and read by no expert yet. Readers are not told.
+    # A reader is in doubt, and no expert has signed yet. Readers are always given False.
     awaits_expert: bool
 
 
 def worklist(session: Session, user: User) -> list[WorklistItem]:
-    touched = union(*(select(each.case_id).filter_by(user_id=user.id) for each in (SetScore, Mark)))
-    begun, own = set(session.scalars(touched)), {}
-    doubted, settled = set(), set()
+    """Returns every case as this user sees it, in the order in which they were added."""
+    scored_or_marked = union(
+        *(select(table.case_id).filter_by(user_id=user.id) for table in (SetScore, Mark))
+    )
+    begun = set(session.scalars(scored_or_marked))
+    own_outcomes = {}
+    in_doubt = set()
+    read_by_expert = set()
     for conclusion, role in session.execute(select(Conclusion, User.role).join(User)):
+        case_id = conclusion.case_id
         if conclusion.user_id == user.id:
-            own[conclusion.case_id] = in_words(conclusion.outcome, conclusion.adequacy, role)
+            own_outcomes[case_id] = describe_outcome(conclusion.outcome, conclusion.adequacy, role)
         if role == Role.EXPERT:
-            settled.add(conclusion.case_id)
+            read_by_expert.add(case_id)
         elif conclusion.outcome == Outcome.DOUBT:
-            doubted.add(conclusion.case_id)
+            in_doubt.add(case_id)
+    awaiting_expert = in_doubt - read_by_expert
     return [
         WorklistItem(
             id=case.id,
@@ -48,10 +57,8 @@ def worklist(session: Session, user: User) -> list[WorklistItem]:
             run=case.run,
             added=case.at,
             begun=case.id in begun,
-            outcome=own.get(case.id),
-            awaits_expert=user.role != Role.READER
-            and case.id in doubted
-            and case.id not in settled,
+            outcome=own_outcomes.get(case.id),
+            awaits_expert=user.role != Role.READER and case.id in awaiting_expert,
         )
         for case in session.scalars(select(Case).order_by(Case.id))
     ]

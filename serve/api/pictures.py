@@ -1,4 +1,7 @@
-"""A case's pictures, and tiles of its slides. A scanner's label and macro images are never read."""
+"""Serves a case's pictures and the tiles of its slides.
+
+A scanner's label and macro images are never read.
+"""
 
 from typing import Annotated
 
@@ -18,7 +21,7 @@ from mucosa.serve.api.types import ContextDep, Number, Viewer
 from mucosa.serve.context import ServerContext
 
 TILE_PX = 512
-KEEP = {"cache-control": "private, max-age=600"}
+CACHE_HEADERS = {"cache-control": "private, max-age=600"}
 
 router = APIRouter(prefix="/cases/{case_id}", tags=["Review"], default_response_class=Response)
 
@@ -30,16 +33,21 @@ def picture(
     context: ContextDep,
     user: Viewer,
 ) -> Response:
-    """image-1.jpg to image-36.jpg or field.jpg; for each slide, overview-0.jpg and layers-0.png."""
-    if is_overlay := name.endswith(".png"):
+    """Returns one of the pictures that are stored with a case.
+
+    A search has image-1.jpg to image-36.jpg, and a count has field.jpg. Each slide has its own
+    overview-0.jpg and, in a search, layers-0.png, which a reviewer gets only after signing.
+    """
+    is_overlay = name.endswith(".png")
+    if is_overlay:
         require_unblinded(context, case_id, user)
     with context.database.session() as session:
         content = session.scalars(
             select(Picture.content).filter_by(case_id=case_id, name=name)
         ).one()
-    return Response(
-        content, 200, {} if is_overlay else KEEP, "image/png" if is_overlay else "image/jpeg"
-    )
+    if is_overlay:
+        return Response(content, media_type="image/png")
+    return Response(content, headers=CACHE_HEADERS, media_type="image/jpeg")
 
 
 @router.get("/slides/{index}/{halvings}/{column}/{row}.jpg")
@@ -52,25 +60,30 @@ def tile(
     context: ContextDep,
     _: Viewer,
 ) -> Response:
-    """512 px of the slide, at full size halved so many times."""
-    slide, downsample = _open(context, case_id, index), 1 << halvings
+    """Returns a 512 px tile of a slide at a downsample of 2 to the power of `halvings`.
+
+    Parts that cannot be read are painted red.
+    """
+    slide = _open_slide(context, case_id, index)
+    downsample = 1 << halvings
     level = slide.bounds().scaled(1 / downsample)
     box = Box(column * TILE_PX, row * TILE_PX, TILE_PX, TILE_PX).overlap(level)
     if not box.area or (halvings and max(level) * 2 <= TILE_PX):
         raise HTTPException(404, "the slide has no such tile")
     pixels, damage = slide.read_downsampled(box, downsample)
-    for each in damage:
-        # Left white, it would pass for glass.
-        part = each.box.scaled(1 / downsample)
-        place = part._replace(x=part.x - box.x, y=part.y - box.y)
-        pixels = cv2.rectangle(np.array(pixels), place, UNSEARCHED_COLOUR, cv2.FILLED)
-    return Response(jpeg(pixels, 88), 200, KEEP, "image/jpeg")
+    for damaged in damage:
+        # A damaged part that was left white would be mistaken for glass.
+        in_level = damaged.box.scaled(1 / downsample)
+        in_tile = in_level._replace(x=in_level.x - box.x, y=in_level.y - box.y)
+        pixels = cv2.rectangle(np.array(pixels), in_tile, UNSEARCHED_COLOUR, cv2.FILLED)
+    return Response(jpeg(pixels, 88), headers=CACHE_HEADERS, media_type="image/jpeg")
 
 
-@ttl_cache(64, 30)
-def _open(context: ServerContext, case_id: int, index: int) -> Slide:
-    sheets = load_case(context.database, case_id).slides
-    if index >= len(sheets) or not sheets[index].size:
+@ttl_cache(maxsize=64, ttl=30)
+def _open_slide(context: ServerContext, case_id: int, index: int) -> Slide:
+    slides = load_case(context.database, case_id).slides
+    if index >= len(slides) or not slides[index].size:
         raise HTTPException(404, "the case has no such slide")
-    context.find(sheets[index].path)
-    return sheets[index].file().open()
+    # This refuses a slide that lies outside the server's roots.
+    context.find(slides[index].path)
+    return slides[index].file().open()

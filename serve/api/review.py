@@ -1,6 +1,6 @@
-"""The review room's data. Until a reading is signed, nothing here tells what the model thinks."""
+"""Serves the review room's data, and hides a search's scores until the reading is signed."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse
@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session
 from mucosa.libs.eos.counting import Count
 from mucosa.libs.eos.exports import field_frame
 from mucosa.libs.hca.rules import Outcome
-from mucosa.libs.review.case import Candidate, CountCase, SearchCase
+from mucosa.libs.review.case import Candidate, CountCase, SearchCase, StoredCount
 from mucosa.libs.review.case_store import load_case
-from mucosa.libs.review.marks import MarkIn, counted_cells, standing_marks
-from mucosa.libs.review.reading import Adequacy, Reading, in_words
+from mucosa.libs.review.marks import MarkIn, counted_cells, current_marks
+from mucosa.libs.review.reading import Adequacy, Reading, describe_outcome
 from mucosa.libs.review.report import case_report
 from mucosa.libs.review.tables import Mark, User
 from mucosa.libs.review.users import Role
@@ -27,12 +27,16 @@ router = APIRouter(prefix="/cases", tags=["Review"])
 
 
 class SlideView(BaseModel, frozen=True, from_attributes=True):
+    """Describes a slide for the viewer. It has no size if it could not be opened."""
+
     name: str
     mpp: float
     size: tuple[int, int] | None
 
 
-class Place(BaseModel, frozen=True, from_attributes=True):
+class CandidateView(BaseModel, frozen=True, from_attributes=True):
+    """Locates a candidate that the sets show, in level-0 pixels, without the model's score."""
+
     slide: int
     x: float
     y: float
@@ -40,6 +44,8 @@ class Place(BaseModel, frozen=True, from_attributes=True):
 
 
 class CaseView(BaseModel, frozen=True, from_attributes=True):
+    """Describes a case with only what a reviewer may see before signing."""
+
     kind: str
     case: str
     specimen: str
@@ -52,34 +58,44 @@ class CaseView(BaseModel, frozen=True, from_attributes=True):
 
 
 class ReadingView(BaseModel, frozen=True):
-    shown: list[Place]
+    """Holds the state of the caller's own reading of a search."""
+
+    shown: list[CandidateView]
     scores: list[int | None]
-    # Until it is signed: what the scores so far lead to.
+    # Until the reading is signed, this is what the scores so far lead to.
     outcome: str | None
     needs_adequacy: bool
     signed: bool
 
 
 class Corrections(BaseModel, frozen=True):
+    """Holds the model's cells and the caller's own marks."""
+
     spots: list[Candidate]
     marks: list[MarkIn]
 
 
 class FieldView(Corrections, frozen=True):
-    by_model: Count
+    """Holds a count's peak field, with the cells that are counted after the caller's marks."""
+
+    by_model: StoredCount
     threshold: int
-    # The left, top and side of field.jpg, in level-0 pixels.
+    # These are the left, top and side of field.jpg, in level-0 pixels.
     frame: tuple[float, float, float] | None
     counted: list[tuple[float, float]]
 
 
 class Scoring(BaseModel, frozen=True, extra="forbid"):
+    """Holds the score of one set, from 1 (surely no ganglion cell) to 5 (surely seen)."""
+
     set_number: int = Field(ge=1, le=12)
     score: int = Field(ge=1, le=5)
     seconds: Seconds
 
 
 class Signing(BaseModel, frozen=True, extra="forbid"):
+    """Holds what a reviewer states when they sign a reading."""
+
     adequacy: Adequacy | None = None
     comment: Paragraph = ""
     seconds: Seconds
@@ -87,97 +103,113 @@ class Signing(BaseModel, frozen=True, extra="forbid"):
 
 @router.get("")
 def cases(context: ContextDep, user: Viewer) -> list[WorklistItem]:
+    """Returns the worklist: every case, with the caller's progress on it."""
     with context.database.session() as session:
         return worklist(session, user)
 
 
 @router.get("/{case_id}")
 def case(case_id: Number, context: ContextDep, _: Viewer) -> CaseView:
+    """Returns a case's status, slides and model, without what the model found."""
     return CaseView.model_validate(load_case(context.database, case_id))
 
 
 @router.get("/{case_id}/reading")
 def reading(case_id: Number, context: ContextDep, user: Reviewer) -> ReadingView:
+    """Returns the caller's reading of a search, as far as it has come."""
     with context.database.session() as session:
-        return _view(_reading(session, context, case_id, user), context)
+        return _reading_view(_load_reading(session, context, case_id, user), context)
 
 
 @router.post("/{case_id}/scores")
 def score(case_id: Number, scoring: Scoring, context: ContextDep, user: Reviewer) -> ReadingView:
-    """A set may be scored again until the reading is signed. Every score is kept."""
+    """Scores one set, and returns the reading.
+
+    A set may be scored again until the reading is signed. Every score is kept.
+    """
     with context.database.session() as session:
-        (own := _reading(session, context, case_id, user)).score(**dict(scoring))
-        return _view(own, context)
+        own_reading = _load_reading(session, context, case_id, user)
+        own_reading.score(scoring.set_number, scoring.score, scoring.seconds)
+        return _reading_view(own_reading, context)
 
 
 @router.post("/{case_id}/conclusion")
 def sign(case_id: Number, signing: Signing, context: ContextDep, user: Reviewer) -> ReadingView:
+    """Signs the caller's reading, which is final, and returns it."""
     with context.database.session() as session:
-        (own := _reading(session, context, case_id, user)).conclude(context.rules, **dict(signing))
-        return _view(own, context)
+        own_reading = _load_reading(session, context, case_id, user)
+        own_reading.conclude(context.rules, signing.adequacy, signing.comment, signing.seconds)
+        return _reading_view(own_reading, context)
 
 
 @router.get("/{case_id}/marks")
 def marks(case_id: Number, context: ContextDep, user: Viewer) -> FieldView | Corrections:
-    """The model's cells, and the reviewer's own corrections."""
+    """Returns the model's cells and the caller's own marks. A search must be signed first."""
     require_unblinded(context, case_id, user)
-    dossier = load_case(context.database, case_id)
+    review_case = load_case(context.database, case_id)
     with context.database.session() as session:
-        own = standing_marks(session, case_id, user.id, dossier)
-    if not isinstance(dossier, CountCase):
-        return Corrections(spots=dossier.spots, marks=own)
+        own_marks = current_marks(session, case_id, user.id, review_case)
+    if not isinstance(review_case, CountCase):
+        return Corrections(spots=review_case.spots, marks=own_marks)
     frame = None
-    if dossier.count.x is not None:
-        box, mpp = field_frame(dossier.count, dossier.slides[0].mpp)
-        scale = mpp / dossier.slides[0].mpp
+    if review_case.count.x is not None:
+        slide_mpp = review_case.slides[0].mpp
+        # The frame depends only on the field's centre and area, which a stored count has too.
+        box, picture_mpp = field_frame(cast(Count, review_case.count), slide_mpp)
+        scale = picture_mpp / slide_mpp
         frame = box.x * scale, box.y * scale, box.width * scale
     return FieldView(
-        spots=dossier.spots,
-        marks=own,
-        by_model=dossier.count,
-        threshold=dossier.threshold,
+        spots=review_case.spots,
+        marks=own_marks,
+        by_model=review_case.count,
+        threshold=review_case.threshold,
         frame=frame,
-        counted=counted_cells(dossier, own),
+        counted=counted_cells(review_case, own_marks),
     )
 
 
 @router.post("/{case_id}/marks")
 def mark(
-    case_id: Number, marked: MarkIn, context: ContextDep, user: Reviewer
+    case_id: Number, new_mark: MarkIn, context: ContextDep, user: Reviewer
 ) -> FieldView | Corrections:
+    """Adds a mark, which replaces the caller's earlier one at that spot, and returns the marks."""
     require_unblinded(context, case_id, user)
-    marked.check(load_case(context.database, case_id))
+    new_mark.check(load_case(context.database, case_id))
     with context.database.session() as session:
-        session.add(Mark(case_id=case_id, user_id=user.id, **dict(marked)))
+        session.add(Mark(case_id=case_id, user_id=user.id, **dict(new_mark)))
     return marks(case_id, context, user)
 
 
 @router.get("/{case_id}/report.html", response_class=HTMLResponse)
 def report(case_id: Number, context: ContextDep, user: Viewer) -> str:
+    """Returns the printable report, with the caller's reading, or for an admin everyone's."""
     return case_report(context.database, case_id, user)
 
 
 def require_unblinded(context: ServerContext, case_id: int, user: User) -> None:
+    """Refuses a reviewer who has not signed this search. Admins and counts are never blinded."""
     if user.role != Role.ADMIN and isinstance(load_case(context.database, case_id), SearchCase):
         with context.database.session() as session:
-            if not _reading(session, context, case_id, user).conclusion:
+            if not _load_reading(session, context, case_id, user).conclusion:
                 raise HTTPException(403, "sign your reading first")
 
 
-def _reading(session: Session, context: ServerContext, case_id: int, user: User) -> Reading:
-    if not isinstance(dossier := load_case(context.database, case_id), SearchCase):
+def _load_reading(session: Session, context: ServerContext, case_id: int, user: User) -> Reading:
+    review_case = load_case(context.database, case_id)
+    if not isinstance(review_case, SearchCase):
         raise HTTPException(404, "this case is a count, and has no sets")
-    return Reading(session, case_id, dossier, user)
+    return Reading(session, case_id, review_case, user)
 
 
-def _view(reading: Reading, context: ServerContext) -> ReadingView:
-    signed, spots = reading.conclusion, reading.dossier.spots
-    outcome = signed.outcome if signed else reading.outcome(context.rules)
+def _reading_view(reading: Reading, context: ServerContext) -> ReadingView:
+    conclusion = reading.conclusion
+    outcome = conclusion.outcome if conclusion else reading.outcome(context.rules)
+    adequacy = conclusion.adequacy if conclusion else None
+    shown = [CandidateView.model_validate(spot) for spot in reading.case.spots if spot.image]
     return ReadingView(
-        shown=sorted((Place.model_validate(s) for s in spots if s.image), key=lambda s: s.image),
+        shown=sorted(shown, key=lambda candidate: candidate.image),
         scores=reading.scores,
-        outcome=outcome
-        and in_words(outcome, signed.adequacy if signed else None, reading.user.role),
-        needs_adequacy=not signed and outcome == Outcome.ABSENT,
-        signed=bool(signed),
+        outcome=describe_outcome(outcome, adequacy, reading.user.role) if outcome else None,
+        needs_adequacy=conclusion is None and outcome == Outcome.ABSENT,
+        signed=conclusion is not None,
     )

@@ -1,4 +1,4 @@
-"""Alembic runs this, on the connection that `migrate` gives it."""
+"""Runs the migrations on the connection that `Database.migrate` gives to Alembic."""
 
 from alembic import context
 

@@ -7,7 +7,9 @@ from mucosa.libs.hca.rules import Outcome, decide
 from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.status import Status
 
-PRESENT, ABSENT, DOUBT = Outcome.PRESENT, Outcome.ABSENT, Outcome.DOUBT
+PRESENT = Outcome.PRESENT
+ABSENT = Outcome.ABSENT
+DOUBT = Outcome.DOUBT
 readings = st.lists(st.sampled_from([None, 1, 2, 3, 4, 5]), max_size=12)
 rule_sets = st.sampled_from(["safe", "paper"])
 
@@ -36,7 +38,7 @@ def test_the_papers_rules(scores, top3, expert, expected):
 
 
 @pytest.mark.parametrize(
-    ("scores", "facts", "for_expert", "for_others"),
+    ("scores", "overrides", "for_expert", "for_others"),
     [
         ([1, 2, 1], {}, ABSENT, ABSENT),
         ([5, 1, 1], {"top3": 0.4, "best": 0.45}, PRESENT, DOUBT),
@@ -47,9 +49,9 @@ def test_the_papers_rules(scores, top3, expert, expected):
         ([], {}, DOUBT, DOUBT),
     ],
 )
-def test_the_default_rules(scores, facts, for_expert, for_others):
-    assert outcome(scores, expert=True, **facts) == for_expert
-    assert outcome(scores, expert=False, **facts) == for_others
+def test_the_default_rules(scores, overrides, for_expert, for_others):
+    assert outcome(scores, expert=True, **overrides) == for_expert
+    assert outcome(scores, expert=False, **overrides) == for_others
 
 
 @given(readings, st.sampled_from([Status.INCOMPLETE, Status.INADEQUATE]), st.booleans(), rule_sets)
