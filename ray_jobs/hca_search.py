@@ -1,4 +1,4 @@
-"""`mucosa hca search`"""
+"""Runs `mucosa hca search`, which ranks each specimen's ganglion candidates for a reader."""
 
 import functools
 import sys
@@ -9,24 +9,26 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mucosa.conf.schema import HcaSearch
-from mucosa.libs.hca.exports import draw_candidates, image_name, worth_viewing, write_for_viewers
-from mucosa.libs.hca.findings import Findings, SearchCoverage
+from mucosa.libs.hca.exports import image_name, worth_viewing, write_for_viewers
+from mucosa.libs.hca.findings import Findings
 from mucosa.libs.hca.model import HcaModel, load_model
-from mucosa.libs.hca.pictures import LAYER_COLOURS
-from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult, judge, rank
+from mucosa.libs.hca.pictures import LAYER_COLOURS, layer_map, layer_overlay
+from mucosa.libs.hca.search import SpecimenSearch, search_specimen
+from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, Specimen, by_specimen, left_out_of, read_entries
+from mucosa.libs.manifest import ManifestRow, by_specimen, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
-from mucosa.libs.review.case import search_case
-from mucosa.ray_jobs.runtime.cache import CachedResult
+from mucosa.libs.reports.pictures import jpeg
+from mucosa.libs.review.new_cases import search_case
+from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_result
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
-from mucosa.ray_jobs.steps.hca import Searcher
+from mucosa.ray_jobs.steps.hca import search_slides
 
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
 MOST_LAYER_MAPS = 6
@@ -47,34 +49,41 @@ CANDIDATE_COLUMNS = [
 
 
 @dataclass(frozen=True)
-class _Reviewable:
+class _WrittenSpecimen:
+    """Holds what the tables and the report need of a specimen whose files have been written."""
+
     result: SpecimenResult
     candidates: pd.DataFrame
     folder: str
-    failed: bool
-    # For the report; empty where it has no room for pictures.
+    has_problems: bool
+    # These are for the report, and are empty if it has no room for this specimen's pictures.
     pictures: dict[int, bytes]
     layer_maps: dict[str, bytes]
 
 
 def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
-    entries, identity = read_entries(config.data), load_model(config.model).identity
-    wanted, left_out = by_stain(entries)
+    """Searches the slides, writes each specimen's results, and returns the exit status."""
+    rows = read_entries(config.data)
+    identity = load_model(config.model).identity
+    wanted, left_out = by_stain(rows)
     with (
-        open_output(config, RESULTS, (inputs_fingerprint(entries), identity)) as output,
+        open_output(config, RESULTS, (inputs_fingerprint(rows), identity)) as output,
         start(output, wanted) as workers,
     ):
-        model, started = load_model(config.model, workers.device), time.perf_counter()
-        done = Searcher(workers, output.work, config.mpp).search(wanted, model, config)
-        searched = dict(zip(wanted, done, strict=True))
+        model = load_model(config.model, workers.device)
+        started = time.perf_counter()
+        cache = SlideCache(workers, output.work, config.mpp)
+        results = search_slides(cache, wanted, model, config)
+        searched = dict(zip(wanted, results, strict=True))
         output.make_picture_folders("sets", "review")
-        prepare = functools.partial(_prepare, config, output, workers, model, searched)
+        write = functools.partial(_write_specimen, config, output, workers, model, searched)
         specimens = workers.for_each(
-            "Drawing the sets", prepare, list(enumerate(by_specimen(entries).items()))
+            "Drawing the sets", write, list(enumerate(by_specimen(rows).values()))
         )
 
         _write_tables(output, specimens)
-        for result in (each.result for each in specimens):
+        for specimen in specimens:
+            result = specimen.result
             score = (
                 "no candidate"
                 if result.top3_score is None
@@ -84,11 +93,12 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
         summary = {
             "model": model.about,
             "specimens": [
-                {**each.result.model_dump(), "folder": f"sets/{each.folder}"} for each in specimens
+                {**specimen.result.model_dump(), "folder": f"sets/{specimen.folder}"}
+                for specimen in specimens
             ],
             "left_out": left_out,
-            "slides": len(done),
-            "slides_reused": sum(each.reused for each in done),
+            "slides": len(results),
+            "slides_reused": sum(cached.reused for cached in results),
             "workers": workers.about,
             "seconds": round(time.perf_counter() - started, 3),
         }
@@ -100,101 +110,70 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
             set_size=SET_SIZE,
             without=config.without,
         )
-    return SOME_FAILED if any(each.failed for each in specimens) else ALL_DONE
+    return SOME_FAILED if any(specimen.has_problems for specimen in specimens) else ALL_DONE
 
 
-def _prepare(
+def _write_specimen(
     config: HcaSearch,
     output: Output,
     workers: Workers,
     model: HcaModel,
     searched: Mapping[ManifestRow, CachedResult[Findings]],
-    item: tuple[int, tuple[Specimen, list[ManifestRow]]],
-) -> _Reviewable:
-    position, (specimen, entries) = item
-    slides = {entry: searched[entry].load() for entry in entries if entry in searched}
-    ranked = rank({entry.name: found for entry, found in slides.items()})
-    ranked = ranked.assign(case=specimen.case, specimen=specimen.name, rank=ranked.index + 1)
-    likely = model.card.thresholds.likely
-    sheets = {entry: found.survey for entry, found in slides.items()}
-    viewed = worth_viewing(ranked, likely)
-    for entry, survey in sheets.items():
-        own = viewed[viewed["slide"] == entry.name]
-        write_for_viewers(output.folder / "viewers", entry.name, survey, own)
-    drawn, undrawn = _draw_sets(ranked, sheets, config.mpp, workers)
-    # A candidate that no reader can see is as good as missed.
-    surveys = (
-        [*sheets.values(), SearchCoverage(problems=undrawn)] if undrawn else [*sheets.values()]
+    item: tuple[int, list[ManifestRow]],
+) -> _WrittenSpecimen:
+    """Writes a specimen's sets, its files for viewers, and its case for the review room."""
+    position, rows = item
+    search = search_specimen(
+        rows, lambda row: searched[row].load(), model, config, config.mpp, workers.map
     )
-    # The sets close up, or one with a gap could never be scored.
-    numbers = {old: new for new, old in enumerate(sorted(drawn), 1)}
-    pictures = {numbers[old]: picture for old, picture in drawn.items()}
-    ranked["image"] = ranked["image"].map(numbers).fillna(0).astype(int)
+    viewed = worth_viewing(search.candidates, model.card.thresholds.likely)
+    overviews = {}
+    for number, (row, survey) in enumerate(search.surveys.items()):
+        on_slide = viewed[viewed["slide"] == row.name]
+        write_for_viewers(output.folder / "viewers", row.name, survey, on_slide)
+        if survey.maps:
+            overviews[f"overview-{number}.jpg"] = jpeg(survey.maps.preview)
+            overviews[f"layers-{number}.png"] = layer_overlay(survey.maps)
 
+    specimen = rows[0].specimen
+    # A specimen that is named as its case has that name only once.
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
-    paths = {f"image-{image}.jpg": f"sets/{folder}/{image_name(image)}" for image in pictures}
-    for path, picture in zip(paths.values(), pictures.values(), strict=True):
+    paths = {}
+    for image, picture in search.pictures.items():
+        path = f"sets/{folder}/{image_name(image)}"
         write_atomic(output.folder / path, picture)
-    result = judge(specimen, surveys, ranked, config.min_submucosa_mm2, likely)
-    result = result.model_copy(update={"left_out": left_out_of(entries)})
-    maps = {f"overview-{n}.jpg": each.preview for n, each in enumerate(sheets.values())}
-    maps |= {f"layers-{n}.png": each.layer_overlay for n, each in enumerate(sheets.values())}
-    dossier = search_case(
-        entries[0], sheets, ranked.loc[viewed.index], result, model, config, paths
-    )
-    dossier.save(output.folder, folder, maps)
+        paths[f"image-{image}.jpg"] = path
+    case = search_case(rows[0], search.surveys, viewed, search.result, model, config, paths)
+    case.save(output.folder, folder, overviews)
 
-    illustrated = position < MOST_ILLUSTRATED
-    return _Reviewable(
-        result=result,
-        candidates=ranked[CANDIDATE_COLUMNS],
+    is_illustrated = position < MOST_ILLUSTRATED
+    return _WrittenSpecimen(
+        result=search.result,
+        candidates=search.candidates[CANDIDATE_COLUMNS],
         folder=folder,
-        failed=any(survey.problems for survey in surveys),
-        pictures=pictures if illustrated else {},
-        layer_maps=_notable_maps(ranked, sheets) if illustrated else {},
+        has_problems=search.has_problems,
+        pictures=search.pictures if is_illustrated else {},
+        layer_maps=_notable_maps(search) if is_illustrated else {},
     )
 
 
-def _draw_sets(
-    ranked: pd.DataFrame,
-    surveys: Mapping[ManifestRow, SearchCoverage],
-    mpp: float | None,
-    workers: Workers,
-) -> tuple[dict[int, bytes], list[str]]:
-    """The pictures by their number, and why any slide's could not be drawn."""
-
-    def draw(entry: ManifestRow, shown: pd.DataFrame) -> Mapping[int, bytes]:
-        file = entry.file(mpp, surveys[entry].fingerprint)
-        work = functools.partial(draw_candidates, file, surveys[entry])
-        return file.unchanged(workers.map(work, [shown])[0])
-
-    pictures, problems, in_sets = dict[int, bytes](), [], ranked[ranked["image"] > 0]
-    for entry in surveys:
-        if len(shown := in_sets[in_sets["slide"] == entry.name]):
-            if isinstance(drawn := attempt(entry, functools.partial(draw, entry, shown)), str):
-                problems.append(drawn)
-            else:
-                pictures |= drawn
-    return pictures, problems
-
-
-def _notable_maps(
-    ranked: pd.DataFrame, surveys: Mapping[ManifestRow, SearchCoverage]
-) -> dict[str, bytes]:
-    """Of the slides with problems, and then of those that the sets come from."""
-    shown_on = set(ranked["slide"][ranked["image"] > 0])
+def _notable_maps(search: SpecimenSearch) -> dict[str, bytes]:
+    """Draws the maps of the slides with problems, and then of those that the sets come from."""
+    shown_on = set(search.candidates["slide"][search.candidates["image"] > 0])
+    problems_first = sorted(search.surveys.items(), key=lambda item: not item[1].problems)
     notable = [
-        (entry.name, survey.layer_map)
-        for entry, survey in sorted(surveys.items(), key=lambda each: not each[1].problems)
-        if survey.layer_map and (survey.problems or entry.name in shown_on or not shown_on)
+        (row.name, survey.maps)
+        for row, survey in problems_first
+        if survey.maps and (survey.problems or row.name in shown_on or not shown_on)
     ]
-    return dict(notable[:MOST_LAYER_MAPS])
+    return {name: layer_map(maps) for name, maps in notable[:MOST_LAYER_MAPS]}
 
 
-def _write_tables(output: Output, specimens: list[_Reviewable]) -> None:
+def _write_tables(output: Output, specimens: list[_WrittenSpecimen]) -> None:
+    candidates = pd.concat([specimen.candidates for specimen in specimens])
     with atomic_path(output.folder / "candidates.parquet") as scratch:
-        pd.concat([each.candidates for each in specimens]).to_parquet(scratch, index=False)
-    cases = pd.DataFrame([each.result.model_dump(mode="json") for each in specimens])
+        candidates.to_parquet(scratch, index=False)
+    cases = pd.DataFrame([specimen.result.model_dump(mode="json") for specimen in specimens])
     cases = cases[CASE_COLUMNS].assign(
         reasons=cases["reasons"].map(" | ".join),
         **cases[SECTION_COLUMNS],

@@ -1,4 +1,4 @@
-"""`mucosa hca train`"""
+"""Runs `mucosa hca train`, which trains a ganglion model on labelled slides."""
 
 import sys
 from collections.abc import Sequence
@@ -18,97 +18,63 @@ from mucosa.libs.hca.training import train_model
 from mucosa.libs.io.files import Location
 from mucosa.libs.manifest import held_out_patients, read_entries
 from mucosa.libs.nets.spec import StoredNet
-from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
+from mucosa.ray_jobs.runtime.command import execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
-from mucosa.ray_jobs.runtime.output import open_output
-from mucosa.ray_jobs.runtime.workers.start import start_workers
-from mucosa.ray_jobs.steps.cell_labels import load_labels
-from mucosa.ray_jobs.steps.cell_training import earlier_model, stages
-from mucosa.ray_jobs.steps.hca import Searcher
+from mucosa.ray_jobs.steps.cell_training import CellTrainingJob, open_training
+from mucosa.ray_jobs.steps.hca import search_labelled, search_slides
 
 RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
 
 def run(config: HcaTrain) -> int:
-    entries = read_entries(config.data)
-    held_out = held_out_patients(entries, config.hold_out)
-    tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
-    earlier = earlier_model(HcaModel, config, tested)
-    wanted, left_out = by_stain(entries)
-    with (
-        open_output(
-            config, RESULTS, (inputs_fingerprint(entries), earlier and earlier.identity)
-        ) as output,
-        start_workers(output, wanted, need_ray=True) as workers,
-    ):
-        slides, problems = load_labels(wanted, config, BOWEL, workers)
-        searcher = Searcher(workers, output.work, config.mpp)
-        patients = sorted({slide.entry.patient for slide in slides} - held_out)
+    """Trains a ganglion model, tests it on held-out patients, and returns the exit status."""
+    rows = read_entries(config.data)
+    held_out = held_out_patients(rows, config.hold_out)
+    tested = {row.patient for row in rows} if config.leave_one_out else held_out
+    with open_training(config, rows, tested, HcaModel, BOWEL, RESULTS) as job:
+        patients = sorted({slide.entry.patient for slide in job.slides} - held_out)
         if config.leave_one_out and len(patients) < 2:
             raise InputError("leave_one_out=true needs at least two patients")
+        final = job.output.work / "final"
+        card, nets = _train(job, config, held_out, final)
+        # Each patient is tested with a bundle that has not seen them.
+        bundles = dict.fromkeys(sorted(held_out), final)
+        if config.leave_one_out:
+            for patient in patients:
+                log_lines(f"Leaving out {patient}")
+                bundles[patient] = fold_folder(job.output.folder, patient)
+                _train(job, config, held_out | {patient}, bundles[patient])
 
-        def train_without(
-            excluded: set[str], bundle: Location
-        ) -> tuple[HcaCard, dict[str, StoredNet]]:
-            chosen = [slide for slide in slides if slide.entry.patient not in excluded]
-            card, nets = _train(chosen, config, earlier, searcher)
-            write_bundle(bundle, card, nets)
-            return card, nets
-
-        final = output.work / "final"
-        card, nets = train_without(held_out, final)
-        judges = dict.fromkeys(sorted(held_out), final)
-        for patient in patients if config.leave_one_out else ():
-            log_lines(f"Leaving out {patient}")
-            judges[patient] = fold_folder(output.folder, patient)
-            train_without(held_out | {patient}, judges[patient])
-
-        verdicts = [
-            verdict
-            for patient, bundle in judges.items()
-            for verdict in searcher.match_candidates(
-                [slide for slide in slides if slide.entry.patient == patient],
-                load_model(bundle, workers.device),
-                SearchSettings(),
-            )
-        ]
-        assessment = (
-            evaluate_searches({ALL_LEVELS: verdicts}, card.thresholds.likely) if verdicts else None
-        )
-        card = card.model_copy(update={"held_out": assessment.overall if assessment else []})
-        write_bundle(output.folder, card, nets)
-        model = load_model(output.folder)
-        log_lines(*model.cautions)
-        summary = {
-            "model": model.about,
-            "card": card,
-            "problems": problems,
-            "left_out": left_out,
-            "assessment": assessment,
-        }
-        output.finish(summary, specs=model.specs)
-    return SOME_FAILED if problems else ALL_DONE
+        matches = []
+        for patient, bundle in bundles.items():
+            slides = [slide for slide in job.slides if slide.entry.patient == patient]
+            matches += search_labelled(job.cache, slides, load_model(bundle), SearchSettings())
+        likely = card.thresholds.likely
+        evaluation = evaluate_searches({ALL_LEVELS: matches}, likely) if matches else None
+        card = card.model_copy(update={"held_out": evaluation.overall if evaluation else []})
+        return job.finish(card, nets, assessment=evaluation)
 
 
 def _train(
-    slides: Sequence[LabelledSlide], config: HcaTrain, earlier: HcaModel | None, searcher: Searcher
+    job: CellTrainingJob[HcaModel], config: HcaTrain, excluded: set[str], bundle: Location
 ) -> tuple[HcaCard, dict[str, StoredNet]]:
-    folder, fit = stages(slides, config, TrainSettings, earlier, searcher)
+    """Trains a model without the excluded patients, and writes it to `bundle`."""
+    slides = [slide for slide in job.slides if slide.entry.patient not in excluded]
+    folder, fit = job.stages(slides, TrainSettings)
 
     def search(
-        chosen: Sequence[LabelledSlide], bundle: Location, settings: SearchSettings
+        chosen: Sequence[LabelledSlide], source: Location, settings: SearchSettings
     ) -> list[Findings]:
-        model = load_model(bundle, searcher.workers.device)
-        found = [
-            each.load()
-            for each in searcher.search([each.entry for each in chosen], model, settings)
-        ]
-        if failed := [each.survey.problems[0] for each in found if not each.survey.read]:
+        rows = [slide.entry for slide in chosen]
+        searched = search_slides(job.cache, rows, load_model(source), settings)
+        findings = [cached.load() for cached in searched]
+        if failed := [found.survey.problems[0] for found in findings if not found.survey.read]:
             raise InputError(failed[0])
-        return found
+        return findings
 
-    return train_model(slides, config, earlier, folder, fit, search)
+    card, nets = train_model(slides, config, job.earlier, folder, fit, search)
+    write_bundle(bundle, card, nets)
+    return card, nets
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Hierarchical contextual analysis: the search for ganglion cells."""
+"""Searches slides for ganglion cells by hierarchical contextual analysis (HCA)."""

@@ -1,10 +1,17 @@
-"""The bowel wall, as the search knows it."""
+"""Names the cells and the layers of the bowel wall that the search knows."""
 
 from mucosa.libs.cells.labels import LabelSet
 
-GANGLION, IMMATURE = "Ganglion cell", "Immature ganglion cell"
-MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA = "Mucosa", "Submucosa", "Muscularis propria", "Serosa"
-MUSCULARIS_MUCOSAE, SQUAMOUS, OTHER = "Muscularis mucosae", "Squamous epithelium", "Other tissue"
+GANGLION = "Ganglion cell"
+IMMATURE = "Immature ganglion cell"
+
+MUCOSA = "Mucosa"
+SUBMUCOSA = "Submucosa"
+MUSCULARIS = "Muscularis propria"
+SEROSA = "Serosa"
+MUSCULARIS_MUCOSAE = "Muscularis mucosae"
+SQUAMOUS = "Squamous epithelium"
+OTHER = "Other tissue"
 # Every ganglion model knows these layers, and may know the three others.
 MAIN_LAYERS = MUCOSA, SUBMUCOSA, MUSCULARIS, SEROSA
 

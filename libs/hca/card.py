@@ -1,4 +1,4 @@
-"""What a ganglion model's `model.json` says, besides its nets."""
+"""Defines what a ganglion model's `model.json` says, besides its nets."""
 
 from typing import Literal
 
@@ -10,7 +10,9 @@ from mucosa.libs.metrics import Proportion
 
 
 class Thresholds(BaseModel, frozen=True):
-    # Mucosa and serosa are dropped from this probability, less a margin.
+    """Holds the limits that decide what each level of the search lets through."""
+
+    # Layers that hold no ganglion cells are dropped from this probability up, except for a margin.
     surely_layer: float = 0.9
     layer_margin_um: float = 100
     # Peaks from `proposal` up are candidates; the best from `verify` up are verified.
@@ -26,13 +28,15 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class HcaTrainedOn(bundle.TrainedOn, frozen=True):
+    """Counts the slides, the cells by type and the infants that a model was trained on."""
+
     slides: int
     cells: dict[str, int]
     infants: int
 
 
 class SearchMetrics(BaseModel, frozen=True):
-    """Cell by cell, in tissue where every cell is marked."""
+    """Holds the accuracy on a group of slides, in tissue where every cell is marked."""
 
     group: str
     area_mm2: float
@@ -47,9 +51,11 @@ class SearchMetrics(BaseModel, frozen=True):
 
 
 class HcaCard(bundle.BaseCard, frozen=True):
+    """Holds a ganglion model's thresholds, context model, training data and test results."""
+
     task: Literal["hca"] = "hca"
     thresholds: Thresholds = Thresholds()
     context: ContextModel = ContextModel()
     trained_on: HcaTrainedOn
-    # From patients whom the scoring model had not seen.
+    # These are measured on patients whom the scoring model had not seen.
     held_out: list[SearchMetrics] = Field([])

@@ -1,4 +1,4 @@
-"""Level 5: the final score, from the nets' opinions and from where a candidate lies."""
+"""Gives each candidate its final score, from the nets' logits and its place (level 5)."""
 
 import numpy as np
 import pandas as pd
@@ -7,12 +7,15 @@ from pydantic import BaseModel
 from mucosa.libs.arrays import Array, sigmoid
 from mucosa.libs.cells.peaks import near_pairs
 
-NEIGHBOURHOOD_UM, WEAKEST_NEIGHBOUR = 100, 0.1
+NEIGHBOURHOOD_UM = 100
+# A neighbour gives no support unless its probability is above this.
+WEAKEST_NEIGHBOUR = 0.1
 
 
 class ContextModel(BaseModel, frozen=True):
-    """A logistic model. The defaults are the prior that a fit starts from."""
+    """Holds a logistic regression. Its defaults are the prior that a fit starts from."""
 
+    # The keys are columns of the candidates' table. `look` is the mean of the two nets' logits.
     weights: dict[str, float] = {
         "look": 1,
         "verifier_lead": 0.25,
@@ -25,14 +28,19 @@ class ContextModel(BaseModel, frozen=True):
     calibrated: bool = False
 
     def scores(self, evidence: pd.DataFrame) -> Array:
+        """Returns a score from 0 to 1 for each row of evidence."""
         weights = np.array(list(self.weights.values()))
         return sigmoid(evidence[list(self.weights)].to_numpy(float) @ weights + self.intercept)
 
 
-def neighbour_support(points_um: Array, looks: Array) -> Array:
-    """Ganglion cells come in groups: the strength of the best other candidate nearby."""
-    support, strengths = np.zeros(len(points_um)), sigmoid(looks)
-    strengths[strengths <= WEAKEST_NEIGHBOUR] = 0
+def neighbour_support(points_um: Array, logits: Array) -> Array:
+    """Returns, for each point, the probability of the best other candidate near it.
+
+    This is evidence because ganglion cells come in groups.
+    """
+    support = np.zeros(len(points_um))
+    probabilities = sigmoid(logits)
+    probabilities[probabilities <= WEAKEST_NEIGHBOUR] = 0
     ones, others = near_pairs(points_um, NEIGHBOURHOOD_UM)
-    np.maximum.at(support, np.append(ones, others), strengths[np.append(others, ones)])
+    np.maximum.at(support, np.append(ones, others), probabilities[np.append(others, ones)])
     return support

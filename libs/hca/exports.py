@@ -1,19 +1,12 @@
-"""A specimen's files: its image sets, and its candidates and layers for QuPath and ASAP."""
-
-import functools
-from collections.abc import Mapping
+"""Names the images of a specimen's sets, and exports candidates and layers to QuPath and ASAP."""
 
 import pandas as pd
 import shapely
-import simplejpeg
 
 from mucosa.libs.annotations import Shape, asap_text, geojson_text
 from mucosa.libs.hca.findings import SearchCoverage
-from mucosa.libs.hca.pictures import candidate_picture
 from mucosa.libs.hca.specimen import SET_SIZE
 from mucosa.libs.io.files import Location, file_name_for, write_atomic
-from mucosa.libs.reports.pictures import jpeg
-from mucosa.libs.slides import SlideFile
 
 # Besides those in the sets and those above the threshold, a viewer gets this many per slide.
 BEST_FOR_VIEWERS = 100
@@ -21,37 +14,24 @@ SMALLEST_OUTLINE_MM2 = 0.003
 
 
 def image_name(image: int) -> str:
+    """Returns an image's file name, which gives its set and its place there, both from 1."""
     set_index, place = divmod(image - 1, SET_SIZE)
     return f"set{set_index + 1:02d}-{place + 1}.jpg"
 
 
-def draw_candidates(
-    file: SlideFile, survey: SearchCoverage, shown: pd.DataFrame
-) -> Mapping[int, bytes]:
-    """One slide's share of the sets, as JPEG by image number."""
-    draw = functools.partial(
-        candidate_picture,
-        file.open(),
-        preview=simplejpeg.decode_jpeg(survey.preview),
-        preview_mpp=survey.preview_mpp,
-    )
-    return {
-        int(image): jpeg(draw(x, y), quality=90)
-        for image, x, y in shown[["image", "x", "y"]].to_numpy().tolist()
-    }
-
-
 def worth_viewing(ranked: pd.DataFrame, likely: float) -> pd.DataFrame:
-    best = ranked["rank_on_slide"] < BEST_FOR_VIEWERS
-    return ranked[best | (ranked["image"] > 0) | (ranked["score"] >= likely)]
+    """Returns the candidates that are in a set, are likely, or are among their slide's best."""
+    is_best = ranked["rank_on_slide"] < BEST_FOR_VIEWERS
+    return ranked[is_best | (ranked["image"] > 0) | (ranked["score"] >= likely)]
 
 
 def write_for_viewers(
     folder: Location, slide: str, survey: SearchCoverage, candidates: pd.DataFrame
 ) -> None:
-    """Every class ends in "candidate", so that nothing is trained on before someone checks it.
+    """Writes one slide's candidates and layers as GeoJSON for QuPath and as XML for ASAP.
 
-    A slide with problems and no candidate gets no file, since that would read as a negative.
+    Every class ends in "candidate", so that nothing is trained on before someone checks it. A slide
+    with problems and no candidate gets no file, since that would read as a negative.
     """
     if survey.problems and candidates.empty:
         return
@@ -64,11 +44,11 @@ def write_for_viewers(
         )
         for row in candidates.to_dict("records")
     ]
-    shapes += [
-        Shape(f"{name} candidate", shapely.transform(outline, lambda xy: (xy / survey.mpp).round()))
-        for name, mask in survey.layer_masks().items()
-        for outline in mask.outlines(SMALLEST_OUTLINE_MM2)
-    ]
+    masks = survey.maps.layer_masks() if survey.maps else {}
+    for name, mask in masks.items():
+        for outline_um in mask.outlines(SMALLEST_OUTLINE_MM2):
+            outline_px = shapely.transform(outline_um, lambda xy_um: (xy_um / survey.mpp).round())
+            shapes.append(Shape(f"{name} candidate", outline_px))
     if shapes:
         write_atomic(
             folder / f"{file_name_for(slide)}.geojson", geojson_text(shapes, survey.origin)

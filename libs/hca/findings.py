@@ -1,4 +1,4 @@
-"""What the search found on one slide, and the file that keeps it between runs."""
+"""Holds what the search found on one slide, and stores it between runs."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from mucosa.libs.cells.record import load_record, save_record
 from mucosa.libs.io.files import Location
+from mucosa.libs.io.packed import PackedArray, PackedRgb
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.sections import Section
 from mucosa.libs.slides.tissue import MASK_MPP
@@ -16,7 +17,10 @@ COLUMNS = {"x": float, "y": float, "score": float, "layer": str, "type": str, "s
 
 
 class Funnel(BaseModel, frozen=True):
-    """What is left after each level. A window position is a level-0 pixel, as in the paper."""
+    """Counts what is left after each level of the search.
+
+    The first three count window positions. A position is a level-0 pixel, as in the paper.
+    """
 
     positions: int = 0
     in_tissue: int = 0
@@ -29,8 +33,31 @@ class Funnel(BaseModel, frozen=True):
         return Funnel(**{name: count + getattr(other, name) for name, count in self})
 
 
+class SearchMaps(BaseModel, frozen=True):
+    """Holds a slide's preview, and maps of what the search made of it on the tissue mask's grid."""
+
+    preview: PackedRgb
+    layer_names: tuple[str, ...]
+    # This holds indices into `layer_names`, and -1 on glass.
+    likeliest_layer: PackedArray
+    ruled_out: PackedArray
+    unsearched: PackedArray
+
+    @property
+    def preview_mpp(self) -> float:
+        """Returns the size of the preview's pixels in microns."""
+        return float(MASK_MPP * self.ruled_out.shape[1] / self.preview.shape[1])
+
+    def layer_masks(self) -> dict[str, Raster]:
+        """Returns a mask of where each layer is the likeliest."""
+        return {
+            name: Raster(self.likeliest_layer == index, MASK_MPP)
+            for index, name in enumerate(self.layer_names)
+        }
+
+
 class SearchCoverage(SlideCoverage, frozen=True):
-    """All about a slide but its candidates."""
+    """Holds everything that the search learned of a slide, except its candidates."""
 
     fingerprint: str = ""
     size: tuple[int, int] | None = None
@@ -43,41 +70,36 @@ class SearchCoverage(SlideCoverage, frozen=True):
     squamous_mm2: float = 0.0
     funnel: Funnel = Funnel()
     sections: list[Section] = Field([])
-    preview: bytes = b""  # JPEG
-    preview_mpp: float = 1.0
-    layer_map: bytes = b""  # JPEG
-    # PNG, on the tissue mask's grid.
-    layer_overlay: bytes = b""
-    layers: bytes = b""  # 0 on glass, and from 1 in the order of `searched_mm2`
-    ruled_out: bytes = b""
-
-    def layer_masks(self) -> dict[str, Raster]:
-        """Returns where each layer is the likeliest. A slide that failed has none."""
-        if not self.layers:
-            return {}
-        grid = Raster.from_png(self.layers, MASK_MPP)
-        return {name: grid.like(grid.values == n) for n, name in enumerate(self.searched_mm2, 1)}
+    # This is None if the slide could not be searched at all, and in an evaluation's matches.
+    maps: SearchMaps | None = None
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Holds one slide's candidates, and a `survey` of what was searched and what was not."""
+
     survey: SearchCoverage
-    # Best first, in level-0 pixels. Has `COLUMNS`, and the evidence behind each score.
+    # The best comes first, and `x` and `y` are in level-0 pixels. Besides `COLUMNS`, the table has
+    # the evidence behind each score.
     candidates: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
     )
 
     @classmethod
     def failed(cls, problem: str) -> "Findings":
+        """Returns the findings of a slide that could not be searched at all."""
         return cls(SearchCoverage.failed(problem))
 
     @property
     def retry(self) -> bool:
+        """Returns whether another try might read what this one could not."""
         return self.survey.retry
 
     def save(self, path: Location) -> None:
+        """Writes the candidates and the survey to one Parquet file."""
         save_record(path, self.survey, self.candidates)
 
     @classmethod
     def load(cls, path: Location) -> "Findings":
+        """Reads findings that `save` wrote."""
         return cls(*load_record(path, SearchCoverage))

@@ -9,52 +9,70 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.hca.findings import SearchCoverage
 from mucosa.libs.slides.sections import Section, align
 
-# About a ganglion's width, and more than the error of an alignment.
+# This is about a ganglion's width, and more than the error of an alignment.
 SAME_SPOT_UM = 75
-FAMILIES_TRIED = 4
+# A section is compared with this many series, those nearest to it in area.
+SERIES_TRIED = 4
+
+# A section is known by its slide's name and its number there, and a series by its first section.
+SectionKey = tuple[str, int]
 
 
 def spots_of(best: pd.DataFrame, surveys: Mapping[str, SearchCoverage]) -> pd.DataFrame:
-    """For candidates given best first: `spot`, a number that near ones share, and `recurs`."""
+    """Groups candidates, given best first, by the spot of the tissue that they lie at.
+
+    It returns two columns. `spot` is a number that near candidates share, and `recurs` says whether
+    that spot has candidates in more than one section.
+    """
     mpp = best["slide"].map({name: survey.mpp for name, survey in surveys.items()})
-    points = best[["x", "y"]].to_numpy(float) * mpp.to_numpy(float)[:, None]
-    pieces = list(zip(best["slide"], best["section"], strict=True))
-    placed = _place(set(pieces), surveys)
-    firsts: list[tuple[object, Array]] = []
+    points_um = best[["x", "y"]].to_numpy(float) * mpp.to_numpy(float)[:, None]
+    sections = list(zip(best["slide"], best["section"], strict=True))
+    aligned = _align_series(set(sections), surveys)
+    # A spot lies where its best candidate does, in the coordinates of its series.
+    centres: list[tuple[SectionKey, Array]] = []
     spots = []
-    for piece, point in zip(pieces, points, strict=True):
-        family, transform = placed.get(piece, (piece, np.eye(3)))
-        position = (transform @ (*point, 1))[:2]
+    for section, point_um in zip(sections, points_um, strict=True):
+        series, transform = aligned.get(section, (section, np.eye(3)))
+        position_um = (transform @ (*point_um, 1))[:2]
         near = (
             spot
-            for spot, (other_family, other) in enumerate(firsts)
-            if other_family == family and np.hypot(*(other - position)) <= SAME_SPOT_UM
+            for spot, (spot_series, centre_um) in enumerate(centres)
+            if spot_series == series and np.hypot(*(centre_um - position_um)) <= SAME_SPOT_UM
         )
-        spots.append(next(near, len(firsts)))
-        if spots[-1] == len(firsts):
-            firsts.append((family, position))
-    seen_in = pd.Series(pieces, dtype=object).groupby(spots).transform("nunique")
-    return pd.DataFrame({"spot": spots, "recurs": seen_in.to_numpy() > 1}, best.index)
+        spot = next(near, None)
+        if spot is None:
+            spot = len(centres)
+            centres.append((series, position_um))
+        spots.append(spot)
+    section_counts = pd.Series(sections, dtype=object).groupby(spots).transform("nunique")
+    return pd.DataFrame({"spot": spots, "recurs": section_counts.to_numpy() > 1}, best.index)
 
 
-def _place(
-    wanted: set[tuple[str, int]], surveys: Mapping[str, SearchCoverage]
-) -> dict[tuple[str, int], tuple[object, Array]]:
-    """Each section's family, and its map onto the family's first section."""
-    placed: dict[tuple[str, int], tuple[object, Array]] = {}
-    # Tissue changes along a series, so a section is compared with the latest of each family.
-    latest: dict[object, tuple[Section, Array]] = {}
+def _align_series(
+    wanted: set[SectionKey], surveys: Mapping[str, SearchCoverage]
+) -> dict[SectionKey, tuple[SectionKey, Array]]:
+    """Returns each section's series, and its transform onto the first section of that series."""
+    aligned: dict[SectionKey, tuple[SectionKey, Array]] = {}
+    # Tissue changes along a series, so a section is compared with the latest of each series.
+    latest: dict[SectionKey, Section] = {}
+    latest_transforms: dict[SectionKey, Array] = {}
     for name, survey in surveys.items():
-        for section in (each for each in survey.sections if (name, each.number) in wanted):
-            family: object = (name, section.number)
+        for section in survey.sections:
+            key = name, section.number
+            if key not in wanted:
+                continue
+            series = key
             transform = np.eye(3)
-            by_size = sorted(
-                latest, key=lambda key: abs(latest[key][0].area_mm2 - section.area_mm2)
+            by_area = sorted(
+                latest, key=lambda other: abs(latest[other].area_mm2 - section.area_mm2)
             )
-            for other in by_size[:FAMILIES_TRIED]:
-                if (step := align(section, latest[other][0])) is not None:
-                    family, transform = other, latest[other][1] @ step
+            for other in by_area[:SERIES_TRIED]:
+                step = align(section, latest[other])
+                if step is not None:
+                    series = other
+                    transform = latest_transforms[other] @ step
                     break
-            latest[family] = section, transform
-            placed[name, section.number] = family, transform
-    return placed
+            latest[series] = section
+            latest_transforms[series] = transform
+            aligned[key] = series, transform
+    return aligned

@@ -1,4 +1,7 @@
-"""What a user can set in a search or a training. Light enough for `--help` to import."""
+"""Defines what a user can set in a search or a training.
+
+It imports nothing slow, since `--help` needs it.
+"""
 
 from typing import Literal
 
@@ -10,6 +13,8 @@ Level = Literal["layers", "verification", "second_look", "context"]
 
 
 class SearchSettings(BaseModel, frozen=True, extra="forbid"):
+    """Holds the limit of adequacy, and the levels of the search that are switched off."""
+
     min_submucosa_mm2: float = Field(
         2.0, ge=0, description="submucosa under mucosa that one section must show to be adequate"
     )
@@ -19,8 +24,9 @@ class SearchSettings(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def cautions(self) -> list[str]:
-        """What a reader must be told of a search that was less strict than the default."""
-        usual_mm2, cautions = SearchSettings().min_submucosa_mm2, []
+        """Returns what a reader must be told if the search was less strict than the default."""
+        usual_mm2 = SearchSettings().min_submucosa_mm2
+        cautions = []
         if self.without:
             cautions.append(f"The search ran without {' and '.join(self.without)}.")
         if self.min_submucosa_mm2 < usual_mm2:
@@ -32,6 +38,8 @@ class SearchSettings(BaseModel, frozen=True, extra="forbid"):
 
 
 class TrainSettings(TrainingConfig, frozen=True):
+    """Holds how each of a ganglion model's three nets is built and trained."""
+
     distil: bool = Field(
         False, description="train a new proposal net, with that of model= as its teacher"
     )

@@ -1,4 +1,7 @@
-"""Cartoons of the bowel wall. They prove that the parts fit together, and nothing of accuracy."""
+"""Draws simulated slides of the bowel wall.
+
+They prove that the parts fit together, and say nothing of accuracy.
+"""
 
 from pathlib import Path
 
@@ -18,7 +21,8 @@ from mucosa.libs.slides.synthetic import NUCLEUS, Band, draw_bands
 from mucosa.libs.slides.write import write_slide
 
 MPP = 1.0
-WIDTH_PX, HEIGHT_PX, MARGIN_PX = 3328, 2304, 128
+WIDTH_PX, HEIGHT_PX = 3328, 2304
+MARGIN_PX = 128
 WALL = {
     MUCOSA: Band(128, 640, (190, 135, 195), 5000, (3, 3)),
     SUBMUCOSA: Band(640, 1440, (238, 205, 225), 500, (4, 2)),
@@ -27,10 +31,10 @@ WALL = {
 }
 
 
-def draw_wall(cells: Points, rng: np.random.Generator) -> Rgb:
-    """A strip of wall with a ganglion cell at each of `cells`."""
+def draw_wall(cells_px: Points, rng: np.random.Generator) -> Rgb:
+    """Returns a picture of a strip of wall, with a ganglion cell at each of these points."""
     pixels = draw_bands((WIDTH_PX, HEIGHT_PX), MARGIN_PX, WALL.values(), rng)
-    for centre in np.round(cells).astype(int).tolist():
+    for centre in np.round(cells_px).astype(int).tolist():
         cv2.ellipse(
             pixels, centre, (15, 11), rng.uniform(0, 180), 0, 360, (165, 95, 170), cv2.FILLED
         )
@@ -40,26 +44,29 @@ def draw_wall(cells: Points, rng: np.random.Generator) -> Rgb:
 
 
 def write_wall(path: Path, cell_count: int, seed: int) -> None:
-    """Writes the slide, and its annotations beside it."""
+    """Writes a slide with ganglion cells at random places, and its annotations beside it."""
     rng = np.random.default_rng(seed)
-    low = MARGIN_PX + 40, WALL[SUBMUCOSA][0] + 30
-    high = WIDTH_PX - MARGIN_PX - 40, WALL[MUSCULARIS][1] - 30
-    cells = rng.integers(low, high, (2 * cell_count, 2)).astype(float)
-    cells = cells[distinct(cells, 40)][:cell_count]
-    write_slide(path, draw_wall(cells, rng), MPP)
+    low = MARGIN_PX + 40, WALL[SUBMUCOSA].top + 30
+    high = WIDTH_PX - MARGIN_PX - 40, WALL[MUSCULARIS].bottom - 30
+    cells_px = rng.integers(low, high, (2 * cell_count, 2)).astype(float)
+    cells_px = cells_px[distinct(cells_px, 40)][:cell_count]
+    write_slide(path, draw_wall(cells_px, rng), MPP)
     shapes = [
         Shape(AREA_OF_INTEREST, shapely.box(0, 0, WIDTH_PX, HEIGHT_PX)),
-        *(Shape(GANGLION, shapely.Point(cell)) for cell in cells),
+        *(Shape(GANGLION, shapely.Point(cell)) for cell in cells_px),
         *(
-            Shape(name, shapely.box(MARGIN_PX, top, WIDTH_PX - MARGIN_PX, bottom))
-            for name, (top, bottom, *_) in WALL.items()
+            Shape(name, shapely.box(MARGIN_PX, band.top, WIDTH_PX - MARGIN_PX, band.bottom))
+            for name, band in WALL.items()
         ),
     ]
     write_atomic(path.with_suffix(".geojson"), geojson_text(shapes))
 
 
 def write_cohort(folder: Path, seed: int) -> Path:
-    """Two patients to train on; one with few cells and one with none to test on."""
+    """Writes four patients' slides and their manifest, and returns the manifest's path.
+
+    Two are for training. Of the two for testing, one has few cells and one has none.
+    """
     patients = {"train-1": 40, "train-2": 40, "few-cells": 4, "no-cells": 0}
     rows = []
     for index, (patient, cell_count) in enumerate(patients.items()):

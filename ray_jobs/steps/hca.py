@@ -1,7 +1,6 @@
 """Searches slides for ganglion cells on the workers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.hca.cascade import search_slide
@@ -13,24 +12,26 @@ from mucosa.libs.manifest import ManifestRow
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 
 
-@dataclass(frozen=True)
-class Searcher(SlideCache):
-    def search(
-        self, entries: Sequence[ManifestRow], model: HcaModel, settings: SearchSettings
-    ) -> list[CachedResult[Findings]]:
-        return self.get_or_compute(
-            "Searching slides",
-            entries,
-            Findings,
-            (model.identity, model.device, sorted(settings.without)),
-            lambda file, spread: search_slide(file, model, settings, spread),
-        )
+def search_slides(
+    cache: SlideCache, rows: Sequence[ManifestRow], model: HcaModel, settings: SearchSettings
+) -> list[CachedResult[Findings]]:
+    """Returns each slide's findings, and searches those slides that the cache does not have."""
+    model = model.on(cache.workers.device)
+    return cache.get_or_compute(
+        "Searching slides",
+        rows,
+        Findings,
+        (model.identity, model.device, sorted(settings.without)),
+        lambda file, spread: search_slide(file, model, settings, spread),
+    )
 
-    def match_candidates(
-        self, slides: Sequence[LabelledSlide], model: HcaModel, settings: SearchSettings
-    ) -> list[SlideMatches]:
-        searched = self.search([slide.entry for slide in slides], model, settings)
-        return [
-            match_candidates(slide, each.load())
-            for slide, each in zip(slides, searched, strict=True)
-        ]
+
+def search_labelled(
+    cache: SlideCache, slides: Sequence[LabelledSlide], model: HcaModel, settings: SearchSettings
+) -> list[SlideMatches]:
+    """Searches labelled slides, and matches their candidates to the labels."""
+    searched = search_slides(cache, [slide.entry for slide in slides], model, settings)
+    return [
+        match_candidates(slide, cached.load())
+        for slide, cached in zip(slides, searched, strict=True)
+    ]

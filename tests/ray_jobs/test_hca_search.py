@@ -14,7 +14,7 @@ from filelock import FileLock
 from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL, MAIN_LAYERS
-from mucosa.libs.hca.exports import draw_candidates
+from mucosa.libs.hca.pictures import draw_candidates
 from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides.discovery import slides_in
 from tests.helpers import COMMAND, GLASS, run_job, spoil_tile, tissue, write_tiff
@@ -57,10 +57,12 @@ def test_the_files_of_a_search(demo):
 @pytest.mark.parametrize("suffix", ["geojson", "xml"])
 def test_viewers_get_the_layer_map(demo, cohort, suffix):
     exported = read_annotations(next(demo.glob(f"hca-search/viewers/few-cells*.{suffix}")))
-    assert all(each.label.endswith(" candidate") for each in exported)
-    drawn = {each.label: each.geometry for each in read_annotations(cohort / "few-cells.geojson")}
+    assert all(shape.label.endswith(" candidate") for shape in exported)
+    annotations = read_annotations(cohort / "few-cells.geojson")
+    drawn = {shape.label: shape.geometry for shape in annotations}
     for name in MAIN_LAYERS:
-        mapped = shapely.union_all([e.geometry for e in exported if e.label == f"{name} candidate"])
+        outlines = [shape.geometry for shape in exported if shape.label == f"{name} candidate"]
+        mapped = shapely.union_all(outlines)
         assert (mapped & drawn[name]).area > 0.7 * (mapped | drawn[name]).area
 
 
@@ -99,7 +101,7 @@ def test_no_bad_input_looks_like_a_negative(search, cohort, tmp_path):
 
     status, summary = search(tmp_path / "m.csv")
 
-    results = {each["specimen"]: each for each in summary["specimens"]}
+    results = {result["specimen"]: result for result in summary["specimens"]}
     assert (status, results["good"]["status"], len(summary["left_out"])) == (1, "ok", 2)
     assert results["only ihc"]["status"] == "inadequate"
     for name, cause in causes.items():
@@ -115,7 +117,7 @@ def test_a_candidate_that_cannot_be_drawn_is_in_no_set(search, cohort, tmp_path,
             raise OSError("the disk went away")
         return draw_candidates(file, *arguments)
 
-    monkeypatch.setattr("mucosa.ray_jobs.hca_search.draw_candidates", draw)
+    monkeypatch.setattr("mucosa.libs.hca.search.draw_candidates", draw)
     (tmp_path / "m.csv").write_text(f"path,case\n{cohort}/few-cells.tif,a\n{cohort}/no-cells.tif,a")
     _, summary = search(tmp_path / "m.csv")
     images = sorted(candidates(tmp_path / "out").query("image > 0")["image"])
@@ -124,7 +126,8 @@ def test_a_candidate_that_cannot_be_drawn_is_in_no_set(search, cohort, tmp_path,
 
 
 def test_a_killed_search_resumes_with_the_same_result(search, demo, cohort, tmp_path):
-    (slides := tmp_path / "slides").mkdir()
+    slides = tmp_path / "slides"
+    slides.mkdir()
     for index in range(10):
         shutil.copy(cohort / "few-cells.tif", slides / f"{index}.tif")
     out = tmp_path / "out"
@@ -168,7 +171,7 @@ def test_other_inputs_neither_reuse_nor_overwrite_old_results(search, cohort, tm
 
 
 def test_what_failed_is_tried_again(search, cohort, tmp_path):
-    """Even when nothing about the file shows that it was mended."""
+    """This holds even when nothing about the file shows that it was mended."""
     slide = shutil.copy(cohort / "few-cells.tif", tmp_path / "a.tif")
     spoil_tile(slide, 1024, 1024)
     times = slide.stat().st_atime_ns, slide.stat().st_mtime_ns

@@ -22,8 +22,8 @@ def test_evaluation_switches_each_level_off(demo):
     summary = summary_of(demo / "hca-evaluate")
     assert summary["seen_in_training"] == []
     assert len(summary["assessment"]["variants"]) == 4
-    ranks = [each["first_true_rank"] for each in summary["assessment"]["specimens"]["slides"]]
-    assert ranks == [1, None]
+    specimens = summary["assessment"]["specimens"]["slides"]
+    assert [specimen["first_true_rank"] for specimen in specimens] == [1, None]
 
 
 def test_evaluating_on_training_patients_says_so(demo, cohort, tmp_path):
@@ -49,34 +49,29 @@ def test_evaluating_on_training_patients_says_so(demo, cohort, tmp_path):
     ],
 )
 def test_a_test_that_would_leak_is_refused(demo, cohort, tmp_path, capsys, keys, cause):
-    assert (
-        run_job(
-            "hca train", tmp_path, data=cohort / "manifest.csv", model=demo / "hca-train", **keys
-        )[0]
-        == 2
+    status, _ = run_job(
+        "hca train", tmp_path, data=cohort / "manifest.csv", model=demo / "hca-train", **keys
     )
+    assert status == 2
     assert cause in capsys.readouterr().err
 
 
 def fit_here(train_run, _scaling):
-    """Six starts of Ray Train would take minutes, and other tests cover it."""
+    """Stands in for Ray Train, whose six starts would take minutes. Other tests cover it."""
     for task in train_run.tasks.values():
         fit_in_process(task, train_run.seed, train_run.read_batches)
 
 
 def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
-    """ASAP outlines without layers, a new class and a bad file."""
+    """It has ASAP outlines without layers, a new class and a bad file."""
     monkeypatch.setattr("mucosa.ray_jobs.runtime.train.trainer.fit", fit_here)
     rows = ["path,patient,annotations,complete,age"]
     for patient, source in [("a", "train-1"), ("b", "train-2"), ("c", "few-cells")]:
-        cells = [
-            each
-            for each in read_annotations(cohort / f"{source}.geojson")
-            if each.label == GANGLION
-        ]
+        annotations = read_annotations(cohort / f"{source}.geojson")
+        cells = [shape for shape in annotations if shape.label == GANGLION]
         shapes = [
-            Shape("GC" if n % 4 else IMMATURE, each.geometry.buffer(12))
-            for n, each in enumerate(cells)
+            Shape("GC" if n % 4 else IMMATURE, cell.geometry.buffer(12))
+            for n, cell in enumerate(cells)
         ]
         if patient == "c":
             shapes.append(Shape("GC", shapely.Point(99_999, 0)))
@@ -103,14 +98,13 @@ def test_a_labs_own_material(demo, cohort, tmp_path, monkeypatch):
     assert (
         "c.xml has 'Ganglion cell' at x=99999, y=0, outside c.tif" in summary_of(out)["problems"][0]
     )
-    model, earlier = load_model(out), load_model(demo / "hca-train")
+    model = load_model(out)
+    earlier = load_model(demo / "hca-train")
     assert model.stored_nets()["segmenter"] == earlier.stored_nets()["segmenter"]
     assert "segmenter was kept" in model.cautions[0]
     assert not any("immature" in caution or "infant" in caution for caution in model.cautions)
-    assert (model.card.trained_on.cells, model.card.trained_on.infants) == (
-        {GANGLION: 60, IMMATURE: 20},
-        2,
-    )
+    assert model.card.trained_on.cells == {GANGLION: 60, IMMATURE: 20}
+    assert model.card.trained_on.infants == 2
     assert model.card.held_out[0].sensitivity_at_2_per_mm2.count >= 75
     fold = load_model(unseen_by(model, "a")).card.trained_on
     assert (fold.includes("a"), fold.includes("b"), fold.includes("train-1")) == (False, True, True)

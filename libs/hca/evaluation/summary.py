@@ -1,4 +1,4 @@
-"""A whole evaluation, ready for `summary.json` and a report."""
+"""Collects a whole evaluation for `summary.json` and a report."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,6 +20,8 @@ ALL_LEVELS = "all levels"
 
 
 class SearchEvaluation(BaseModel, frozen=True):
+    """Holds the tables and the chart of an evaluation, with photographs and slides apart."""
+
     overall: list[SearchMetrics]
     groups: list[SearchMetrics]
     variants: list[SearchMetrics]
@@ -30,12 +32,17 @@ class SearchEvaluation(BaseModel, frozen=True):
 def evaluate_searches(
     variants: Mapping[str, Sequence[SlideMatches]], likely: float
 ) -> SearchEvaluation:
-    """`variants` has the same slides searched with `ALL_LEVELS`, and in any other way."""
+    """Evaluates the full search in detail, and any variants of it overall.
+
+    `variants` holds the same slides, searched with `ALL_LEVELS` and in any other way.
+    """
     kinds = {variant: by_kind(slides) for variant, slides in variants.items()}
     full = kinds[ALL_LEVELS]
     return SearchEvaluation(
         overall=[search_metrics(kind, slides, likely) for kind, slides in full.items()],
-        groups=[each for kind, slides in full.items() for each in breakdown(kind, slides, likely)],
+        groups=[
+            metrics for kind, slides in full.items() for metrics in breakdown(kind, slides, likely)
+        ],
         variants=[
             search_metrics(f"{kind}, {variant}", kinds[variant][kind], likely)
             for kind in full
@@ -55,7 +62,8 @@ def _chart(curves: Mapping[str, Mapping[str, Curve]]) -> bytes:
         for name, curve in variants.items():
             sensitivity = 100 * curve.cells_found / max(1, curve.cells)
             style = {"label": name, "where": "post", "linewidth": 2.5 if name == ALL_LEVELS else 1}
-            roc.step(100 * curve.alarmed_windows / max(1, curve.windows), sensitivity, **style)
+            false_positive_rate = 100 * curve.alarmed_windows / max(1, curve.negative_windows)
+            roc.step(false_positive_rate, sensitivity, **style)
             froc.step(curve.false_alarms / (curve.area_mm2 or 1), sensitivity, **style)
         roc.set(title=f"ROC, {kind}", xlabel="100 − specificity (%)", xlim=(0, 2))
         roc.set(ylabel="sensitivity (%)", ylim=(0, 101))

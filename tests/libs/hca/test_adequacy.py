@@ -13,10 +13,7 @@ from mucosa.libs.hca.anatomy import (
     SQUAMOUS,
     SUBMUCOSA,
 )
-from mucosa.libs.hca.cascade import search_slide
-from mucosa.libs.hca.model import load_model
-from mucosa.libs.hca.specimen import judge_slides
-from mucosa.libs.slides import SlideFile
+from mucosa.libs.hca.search import search_specimens
 from mucosa.libs.slides.raster import Raster
 
 GLASS = "glass"
@@ -24,7 +21,7 @@ ROW_MM2 = 0.016 * 3.2
 
 
 def measure(*bands, unsearched_rows=0, probability=255):
-    """A map from bands of (layer, thickness in 16 µm rows), each 3.2 mm long."""
+    """Measures a map of bands of (layer, thickness in 16 µm rows), each 3.2 mm long."""
     names = (*BOWEL.layers, GLASS)
     rows = np.concatenate([[names.index(name)] * thickness for name, thickness in bands])
     probabilities = np.repeat(
@@ -88,6 +85,5 @@ def test_unsure_squamous_epithelium_counts_at_the_surface():
 
 
 def test_the_starter_warns_of_an_inflamed_esophagus_that_it_never_saw(real_data):
-    model = load_model()
-    findings = search_slide(SlideFile(real_data / "esophagus/eoe.tif"), model)
-    assert "may be too low" in judge_slides("a", {"a": findings}, model).reasons[-1]
+    (search,) = search_specimens(real_data / "esophagus/eoe.tif")
+    assert "may be too low" in search.result.reasons[-1]

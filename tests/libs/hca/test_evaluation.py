@@ -16,7 +16,7 @@ from mucosa.libs.hca.evaluation.metrics import breakdown, search_metrics, specim
 from mucosa.libs.hca.findings import Findings, SearchCoverage
 from tests.helpers import annotated, tissue, write_tiff
 
-# On the centres of 25 µm windows, so that each point takes exactly one from the negatives.
+# The points lie on the centres of 25 µm windows, so each takes exactly one from the negatives.
 SHAPES = [
     Shape("Area of interest", shapely.box(0, 0, 1000, 1000)),
     Shape("Mucosa", shapely.box(0, 900, 1000, 1000)),
@@ -37,7 +37,7 @@ CANDIDATES = [
 
 
 @pytest.fixture
-def verdicts(tmp_path):
+def matches(tmp_path):
     path = write_tiff(tmp_path / "a.tif", tissue(1000, 1200), 1)
     table = pd.DataFrame(CANDIDATES, columns=["x", "y", "score"], dtype=float)
     found = Findings(SearchCoverage(), table.assign(layer="Submucosa", type=GANGLION, section=1))
@@ -48,8 +48,8 @@ def counts(proportion):
     return proportion.count, proportion.total
 
 
-def test_figures_of_a_worked_example(verdicts):
-    result = search_metrics("all", [verdicts], likely=0.5)
+def test_metrics_of_a_worked_example(matches):
+    result = search_metrics("all", [matches], likely=0.5)
     assert result.area_mm2 == 1
     assert counts(result.sensitivity) == (2, 4)
     assert counts(result.specificity) == (1592, 1595)
@@ -59,48 +59,47 @@ def test_figures_of_a_worked_example(verdicts):
     assert [result.specimens_in_first_set.count, result.specimens_in_3_sets.count] == [0, 1]
 
 
-def test_ranks_count_everything_that_a_reader_would_see(verdicts):
-    (specimen,) = specimen_ranks([verdicts])
-    assert (specimen.first_true_rank, specimen.first_true_set, specimen.shown_from_mucosa) == (
-        4,
-        2,
-        1,
-    )
+def test_ranks_count_everything_that_a_reader_would_see(matches):
+    (specimen,) = specimen_ranks([matches])
+    assert specimen.first_true_rank == 4
+    assert specimen.first_true_set == 2
+    assert specimen.shown_from_mucosa == 1
 
 
-def test_the_cells_of_a_failed_slide_are_missed(verdicts):
-    failed = match_candidates(verdicts.slide, Findings.failed("unreadable"))
+def test_the_cells_of_a_failed_slide_are_missed(matches):
+    failed = match_candidates(matches.slide, Findings.failed("unreadable"))
     assert counts(search_metrics("all", [failed], 0.5).sensitivity_at_99_specificity) == (0, 4)
 
 
-def test_groups(verdicts):
-    entry = replace(verdicts.slide.entry, name="b", patient="q", scanner="UFS", age="3 weeks")
-    infant = replace(verdicts, slide=replace(verdicts.slide, entry=entry))
+def test_groups(matches):
+    entry = replace(matches.slide.entry, name="b", patient="q", scanner="UFS", age="3 weeks")
+    infant = replace(matches, slide=replace(matches.slide, entry=entry))
     rows = {
-        each.group: counts(each.sensitivity)
-        for each in breakdown("slides", [verdicts, infant], 0.5)
+        metrics.group: counts(metrics.sensitivity)
+        for metrics in breakdown("slides", [matches, infant], 0.5)
     }
     assert rows["slides, patient q"] == rows["slides, scanner UFS"] == (2, 4)
     assert rows["slides, age under 1 month"] == (2, 4)
     assert (rows[f"slides, {IMMATURE}"], rows[f"slides, {GANGLION}"]) == ((2, 2), (2, 6))
 
 
-def test_calibration_recovers_the_true_odds(verdicts):
-    rng, names = np.random.default_rng(0), list(ContextModel().weights)
+def test_calibration_recovers_the_true_odds(matches):
+    rng = np.random.default_rng(0)
+    names = list(ContextModel().weights)
     evidence = pd.DataFrame(0.0, range(5000), names).assign(look=rng.normal(-1, 1, 5000))
     truth = sigmoid(1.5 * evidence["look"].to_numpy() - 1)
     true = rng.random(5000) < truth
     held_out = replace(
-        verdicts,
+        matches,
         findings=Findings(SearchCoverage(), evidence),
         candidates=pd.DataFrame({"true": true, "background": ~true}),
     )
     model = calibrate([held_out])
     assert model.calibrated
     assert np.abs(model.scores(evidence) - truth).max() < 0.06
-    assert not calibrate([verdicts]).calibrated
+    assert not calibrate([matches]).calibrated
 
 
 def test_a_candidate_is_supported_by_its_neighbours_and_not_by_itself():
-    points = np.array([[0.0, 0], [60, 0], [0, 300]])
-    assert neighbour_support(points, np.array([0.0, -9, 9])).tolist() == [0, 0.5, 0]
+    points_um = np.array([[0.0, 0], [60, 0], [0, 300]])
+    assert neighbour_support(points_um, np.array([0.0, -9, 9])).tolist() == [0, 0.5, 0]

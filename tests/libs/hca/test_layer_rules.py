@@ -6,8 +6,8 @@ from mucosa.libs.hca.layer_rules import apply_layer_rules
 from mucosa.libs.slides.raster import Raster
 
 
-def settled(*bands):
-    """A wall that the net is sure of, from bands of (layer, thickness in 16 µm rows)."""
+def corrected(*bands):
+    """Applies the rules to sure bands of (layer, thickness in 16 µm rows)."""
     rows = np.concatenate([[BOWEL.layers.index(name)] * thickness for name, thickness in bands])
     probabilities = np.repeat(
         255 * np.eye(len(BOWEL.layers), dtype=np.uint8)[rows][:, None], 100, axis=1
@@ -19,7 +19,7 @@ def settled(*bands):
 
 
 def test_submucosa_taken_for_serosa_is_searched():
-    layers, dropped = settled(
+    layers, dropped = corrected(
         (MUCOSA, 40), (MUSCULARIS, 6), (SEROSA, 60), (MUSCULARIS, 40), (SEROSA, 40)
     )
     assert layers.mask(SUBMUCOSA)[46:106].all()
@@ -27,22 +27,22 @@ def test_submucosa_taken_for_serosa_is_searched():
 
 
 def test_loose_tissue_alone_is_neither_dropped_nor_counted_as_submucosa():
-    layers, dropped = settled((SEROSA, 100))
+    layers, dropped = corrected((SEROSA, 100))
     assert not dropped.any()
     assert not layers.mask(SUBMUCOSA).any()
 
 
 def test_fat_far_from_any_mucosa_is_serosa_but_is_still_searched():
-    layers, dropped = settled((SUBMUCOSA, 400))
+    layers, dropped = corrected((SUBMUCOSA, 400))
     assert layers.mask(SEROSA).all()
     assert not dropped.any()
 
 
 def test_a_scrap_of_submucosa_stays_submucosa():
-    layers, _ = settled((SUBMUCOSA, 100))
+    layers, _ = corrected((SUBMUCOSA, 100))
     assert layers.mask(SUBMUCOSA).all()
 
 
 def test_fat_behind_an_abscess_is_not_taken_for_submucosa():
-    layers, _ = settled((MUCOSA, 40), (OTHER, 40), (SEROSA, 60))
+    layers, _ = corrected((MUCOSA, 40), (OTHER, 40), (SEROSA, 60))
     assert layers.mask(SEROSA)[80:].all()

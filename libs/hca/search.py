@@ -1,0 +1,121 @@
+"""Searches whole specimens, for the command, the server's jobs and Python alike."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from mucosa.libs.bundle import STARTER
+from mucosa.libs.errors import explain
+from mucosa.libs.hca.cascade import search_slide
+from mucosa.libs.hca.findings import Findings, SearchCoverage
+from mucosa.libs.hca.model import HcaModel, load_model
+from mucosa.libs.hca.pictures import draw_candidates
+from mucosa.libs.hca.settings import SearchSettings
+from mucosa.libs.hca.specimen import SpecimenResult, judge, rank
+from mucosa.libs.manifest import ManifestRow, by_specimen, left_out_of, read_entries
+from mucosa.libs.parallel import MapFn, thread_map
+
+
+@dataclass(frozen=True)
+class SpecimenSearch:
+    """Holds everything that the search says about one specimen."""
+
+    result: SpecimenResult
+    # These are the candidates of all its slides, best first, as in `candidates.parquet`.
+    candidates: pd.DataFrame
+    # These are the JPEGs of the sets, by the number in the candidates' `image` column.
+    pictures: dict[int, bytes]
+    surveys: dict[ManifestRow, SearchCoverage]
+    # This is true if any slide was not wholly searched, or its candidates could not be drawn.
+    has_problems: bool
+
+
+def search_specimens(
+    data: str | Path,
+    model: str = STARTER,
+    settings: SearchSettings | None = None,
+    mpp: float | None = None,
+) -> list[SpecimenSearch]:
+    """Searches the specimens of a slide, a folder or a manifest, as `mucosa hca search` does.
+
+    A slide that fails raises no error. It makes its specimen's status `incomplete`.
+    """
+    hca_model = load_model(model)
+    settings = settings or SearchSettings()
+
+    def search(row: ManifestRow) -> Findings:
+        try:
+            file = row.file(mpp)
+            return file.unchanged(search_slide(file, hca_model, settings))
+        except Exception as error:
+            return Findings.failed(explain(error, row.name))
+
+    return [
+        search_specimen(rows, search, hca_model, settings, mpp)
+        for rows in by_specimen(read_entries(str(data))).values()
+    ]
+
+
+def search_specimen(
+    rows: Sequence[ManifestRow],
+    search: Callable[[ManifestRow], Findings],
+    model: HcaModel,
+    settings: SearchSettings,
+    fallback_mpp: float | None,
+    spread: MapFn = thread_map,
+) -> SpecimenSearch:
+    """Ranks the candidates of one specimen's slides, draws its sets, and gives it a status.
+
+    `search` returns a slide's findings, which a job takes from its cache.
+    """
+    specimen = rows[0].specimen
+    findings = {row: search(row) for row in rows if not row.is_other_stain}
+    surveys = {row: found.survey for row, found in findings.items()}
+    ranked = rank({row.name: found for row, found in findings.items()})
+    ranked = ranked.assign(case=specimen.case, specimen=specimen.name, rank=ranked.index + 1)
+
+    drawn, drawing_problems = _draw_sets(ranked, surveys, fallback_mpp, spread)
+    # The pictures are numbered again, since a set with a gap could never be scored.
+    numbers = {old: new for new, old in enumerate(sorted(drawn), 1)}
+    ranked["image"] = ranked["image"].map(numbers).fillna(0).astype(int)
+    coverages = list(surveys.values())
+    if drawing_problems:
+        # A candidate that no reader can see is as good as missed.
+        coverages.append(SearchCoverage(problems=drawing_problems))
+
+    likely = model.card.thresholds.likely
+    result = judge(specimen, coverages, ranked, settings.min_submucosa_mm2, likely)
+    return SpecimenSearch(
+        result=result.model_copy(update={"left_out": left_out_of(rows)}),
+        candidates=ranked,
+        pictures={numbers[old]: picture for old, picture in drawn.items()},
+        surveys=surveys,
+        has_problems=any(coverage.problems for coverage in coverages),
+    )
+
+
+def _draw_sets(
+    ranked: pd.DataFrame,
+    surveys: Mapping[ManifestRow, SearchCoverage],
+    fallback_mpp: float | None,
+    spread: MapFn,
+) -> tuple[dict[int, bytes], list[str]]:
+    """Returns the pictures by their number, and why any slide's could not be drawn."""
+    pictures: dict[int, bytes] = {}
+    problems = []
+    in_sets = ranked[ranked["image"] > 0]
+    for row, survey in surveys.items():
+        shown = in_sets[in_sets["slide"] == row.name]
+        maps = survey.maps
+        if shown.empty or not maps:
+            continue
+        try:
+            file = row.file(fallback_mpp, survey.fingerprint)
+            draw = functools.partial(draw_candidates, file, maps.preview, maps.preview_mpp)
+            pictures |= file.unchanged(spread(draw, [shown])[0])
+        except Exception as error:
+            problems.append(explain(error, row.name))
+    return pictures, problems
