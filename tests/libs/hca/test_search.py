@@ -10,10 +10,10 @@ from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.simulation import draw_wall
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
+from tests.helpers import difference
 from tests.support.stand_in import stand_in_model
 
 CELLS_PX = np.array([(400.0, 900), (800, 1200)])
-from tests.helpers import difference
 
 
 @pytest.fixture(scope="module")
