@@ -1,1 +1,1 @@
-"""Neural nets: their shape, their training, and running them on a CPU or a GPU."""
+"""Defines, trains and exports the neural nets, and runs them on a CPU or a GPU."""

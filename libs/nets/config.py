@@ -1,4 +1,7 @@
-"""How a net is set up and trained. Light enough for `--help` to import."""
+"""Holds the settings of a net and of its training.
+
+It imports nothing slow, because `--help` reads it.
+"""
 
 from pydantic import BaseModel, Field
 
@@ -7,6 +10,8 @@ TRANSFORMER_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 
 class Schedule(BaseModel, frozen=True, extra="forbid"):
+    """Sets how long a net is trained, and at what batch size and learning rate."""
+
     steps: int = Field(ge=1, description="training steps")
     rounds: int = Field(4, ge=1, description="checkpoints; hard negatives are mined at each")
     batch_size: int = Field(32, ge=2, description="crops per step, over all workers")
@@ -14,6 +19,8 @@ class Schedule(BaseModel, frozen=True, extra="forbid"):
 
 
 class NetConfig(Schedule, frozen=True):
+    """Sets a dense net's backbone, scale and augmentations, in addition to its schedule."""
+
     backbone: str = Field(description="a convolutional timm model, or one of its plain ViTs")
     blocks: int = Field(6, ge=1, description="how many of a ViT's blocks are kept")
     weights: str = Field("pretrained", description="pretrained (a download), none, or a local file")
@@ -31,6 +38,8 @@ class NetConfig(Schedule, frozen=True):
 
 
 class TrainingConfig(BaseModel, frozen=True, extra="forbid"):
+    """Holds the settings that the trainings of both cell models share."""
+
     description: str = Field("the lab's own slides", description="what the data is, for reports")
     calibration_share: float = Field(
         0.2, ge=0, lt=0.6, description="annotated area kept from the nets, to calibrate scores on"

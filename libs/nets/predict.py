@@ -15,14 +15,17 @@ from mucosa.libs.slides.tiles import Damage
 def predict(
     net: Net, slide: Slide, boxes: Sequence[Box], damage: list[Damage], quarter_turns: int = 0
 ) -> Iterator[tuple[Rgb, Array]]:
-    """The pixels and logits of each box. `damage` gets the tiles that could not be read."""
+    """Yields the pixels and the logits of each box, in order.
+
+    The boxes are in the net's pixels. Tiles that could not be read are appended to `damage`.
+    """
 
     def read(batch: Sequence[Box]) -> Rgb:
-        pictures, found = zip(
+        pictures, damage_by_box = zip(
             *(slide.read_with_damage(box, net.spec.mpp) for box in batch), strict=True
         )
-        damage.extend(each for listed in found for each in listed)
-        return np.stack([np.rot90(each, quarter_turns) for each in pictures])
+        damage.extend(itertools.chain.from_iterable(damage_by_box))
+        return np.stack([np.rot90(picture, quarter_turns) for picture in pictures])
 
     slide.prefetch(boxes, net.spec.mpp)
     for pixels in prefetch(read, _batches(boxes, net.batch_px)):
@@ -30,7 +33,8 @@ def predict(
 
 
 def _batches(boxes: Sequence[Box], batch_px: int) -> Iterator[list[Box]]:
-    """Runs of boxes of one size."""
-    for (width, height), run in itertools.groupby(boxes, key=lambda box: box[2:]):
-        while batch := list(itertools.islice(run, max(1, batch_px // (width * height)))):
+    """Groups consecutive boxes of one size into batches of about `batch_px` pixels."""
+    for (width, height), run in itertools.groupby(boxes, key=lambda box: (box.width, box.height)):
+        batch_size = max(1, batch_px // (width * height))
+        while batch := list(itertools.islice(run, batch_size)):
             yield batch

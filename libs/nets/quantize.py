@@ -17,20 +17,26 @@ from mucosa.libs.nets.runtime import open_session
 from mucosa.libs.nets.spec import DenseSpec, Spec, StoredNet
 
 
-class _Examples:
+class _CalibrationReader:
+    """Gives pictures to ONNX Runtime's calibration, one at a time."""
+
     def __init__(self, pictures: Iterable[Rgb]) -> None:
         self._pictures = iter(pictures)
 
     def get_next(self) -> dict[str, Rgb] | None:
-        return next(({"pixels": each[np.newaxis]} for each in self._pictures), None)
+        return next(({"pixels": picture[np.newaxis]} for picture in self._pictures), None)
 
 
 def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec]:
-    """`examples` set the range of each layer. The copy's graph holds its weights."""
+    """Returns a statically quantized 8-bit copy of the net.
+
+    The range of each layer is calibrated on `examples`. The copy's weights are inside its graph.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        merged, small = Path(folder, "merged.onnx"), Path(folder, "small.onnx")
+        merged = Path(folder, "merged.onnx")
+        quantized = Path(folder, "small.onnx")
         options = onnxruntime.SessionOptions()
-        # Folds each batch norm into its convolution.
+        # This level folds each batch norm into its convolution.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(merged)
         open_session(stored, options)
@@ -39,27 +45,28 @@ def quantize(stored: StoredNet[Spec], examples: Iterable[Rgb]) -> StoredNet[Spec
         onnx.save(model, merged)
         nodes = model.graph.node
         # The normalisation of the input, and a dense net's head, need all their precision.
-        exact = list(itertools.takewhile(lambda node: node.op_type != "Conv", nodes))
+        kept_in_float = list(itertools.takewhile(lambda node: node.op_type != "Conv", nodes))
         if isinstance(stored.spec, DenseSpec):
-            exact += _head(nodes)
-        logging.disable(logging.WARNING)  # it advises the step above
+            kept_in_float += _head(nodes)
+        # The quantizer would advise optimizing the graph first, which has been done above.
+        logging.disable(logging.WARNING)
         try:
             quantization.quantize_static(
                 merged,
-                small,
-                _Examples(examples),
+                quantized,
+                _CalibrationReader(examples),
                 op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-                nodes_to_exclude=[node.name for node in exact],
+                nodes_to_exclude=[node.name for node in kept_in_float],
                 per_channel=True,
                 # Full-range weights overflow on CPUs without VNNI, which would then disagree.
                 reduce_range=True,
-                # Each layer's usual range, not its widest: that cuts the error to a quarter.
+                # Taking each layer's usual range, not its widest, cuts the error to a quarter.
                 extra_options={"CalibMovingAverage": True},
                 activation_type=quantization.QuantType.QUInt8,
             )
         finally:
             logging.disable(logging.NOTSET)
-        graph = onnx.load(small).SerializeToString()
+        graph = onnx.load(quantized).SerializeToString()
     return StoredNet(stored.spec, safetensors.numpy.save({}), graph)
 
 
@@ -67,16 +74,16 @@ def _head(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """Yields the convolutions that are not the backbone's, and all that follows from them."""
     outputs: set[str] = set()
     for node in nodes:
-        is_own = node.op_type == "Conv" and "backbone." not in node.input[1]
-        if is_own or outputs.intersection(node.input):
+        is_head_conv = node.op_type == "Conv" and "backbone." not in node.input[1]
+        if is_head_conv or outputs.intersection(node.input):
             outputs.update(node.output)
             yield node
 
 
 def _add_empty_channel(graph: onnx.GraphProto) -> None:
     """Pads the first convolution's three colours to four, which the fast 8-bit kernels need."""
-    index, first = next(each for each in enumerate(graph.node) if each[1].op_type == "Conv")
-    kernel = next(each for each in graph.initializer if each.name == first.input[1])
+    index, first = next((i, node) for i, node in enumerate(graph.node) if node.op_type == "Conv")
+    kernel = next(tensor for tensor in graph.initializer if tensor.name == first.input[1])
     before, after = (0, 0, 0, 0), (0, 1, 0, 0)
     padded = np.pad(onnx.numpy_helper.to_array(kernel), np.transpose([before, after]))
     kernel.CopyFrom(onnx.numpy_helper.from_array(padded, kernel.name))

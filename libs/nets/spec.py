@@ -1,4 +1,4 @@
-"""What a net is, apart from its weights."""
+"""Describes a net's architecture, its stored form and the interface of a running net."""
 
 from dataclasses import dataclass
 from typing import Generic, Literal, Protocol
@@ -8,14 +8,16 @@ from typing_extensions import TypeVar
 
 from mucosa.libs.arrays import Array, Rgb
 
-# The coarsest features of any dense net. Inputs are a multiple of this, and start on one.
+# This is the stride of a dense net's coarsest features. An input's sides are multiples of it, and
+# so is its position.
 ALIGN_PX = 16
-# Overlapping patches share a classifier down to here. Deeper layers miss a patch's own border.
+# Overlapping patches share a classifier's layers down to this stride. If deeper layers were shared,
+# they would miss the effect of each patch's own border.
 SHARED_STRIDE_PX = 8
 
 
 class DenseSpec(BaseModel, frozen=True, extra="forbid"):
-    """Gives logits as (n, height / stride, width / stride, classes)."""
+    """Describes a dense net, whose logits are (n, height / stride, width / stride, classes)."""
 
     backbone: str
     classes: tuple[str, ...]
@@ -25,11 +27,15 @@ class DenseSpec(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def stride_um(self) -> float:
+        """Returns the distance between neighbouring outputs, in µm."""
         return self.stride_px * self.mpp
 
 
 class TransformerSpec(DenseSpec, frozen=True, extra="forbid"):
-    """A dense net that keeps the first `blocks` of a transformer, and takes one size of picture."""
+    """Describes a dense net that keeps the first `blocks` of a vision transformer.
+
+    It takes only pictures that are `window_px` square.
+    """
 
     blocks: int
     window_px: int
@@ -37,12 +43,16 @@ class TransformerSpec(DenseSpec, frozen=True, extra="forbid"):
 
 
 class ClassifierSpec(BaseModel, frozen=True, extra="forbid"):
-    """Gives logits as (n, classes), or the backbone's features if there are no classes."""
+    """Describes a net that classifies a whole picture, whose logits are (n, classes).
+
+    If there are no classes, the net gives the backbone's features instead.
+    """
 
     backbone: str
     classes: tuple[str, ...]
     side_px: int
-    # With any, a last output follows the logits: the features' distance from the nearest one.
+    # If there are prototypes, one more output follows the logits. It is the distance of the
+    # picture's features from the nearest prototype.
     prototypes: int = 0
     preprocessing: Literal["mean and spread in the weights"] = "mean and spread in the weights"
 
@@ -52,22 +62,31 @@ Spec = TypeVar("Spec", bound=DenseSpec | ClassifierSpec, default=DenseSpec)
 
 @dataclass(frozen=True)
 class StoredNet(Generic[Spec]):
-    """Both runtimes take the same weights; the ONNX graph holds none of its own."""
+    """Holds a net as a bundle stores it.
+
+    Torch and ONNX Runtime take the same weights, so the graph holds none of its own. The exception
+    is a copy made by `quantize`, whose weights are all in its graph.
+    """
 
     spec: Spec
     weights: bytes  # safetensors
-    graph: bytes
+    graph: bytes  # ONNX
 
 
 def batch_px(device: str) -> int:
-    """A CPU is fastest on what fits its cache."""
+    """Returns how many input pixels a net should be given at once on this device.
+
+    A CPU is fastest on a batch that fits its cache.
+    """
     return 1 << (16 if device == "cpu" else 23)
 
 
 class Net(Protocol[Spec]):
+    """Defines the interface of a net that is ready to run, in either runtime."""
+
     spec: Spec
-    # How many input pixels are best given at once.
+    # The net is fastest when it is given this many input pixels at once.
     batch_px: int
 
     def __call__(self, pixels: Rgb) -> Array:
-        """Takes (n, height, width, 3)."""
+        """Returns the logits for pixels of shape (n, height, width, 3)."""

@@ -1,4 +1,4 @@
-"""Cuts a classifier's graph in two, so that its front can run once for overlapping patches."""
+"""Cuts a classifier's graph in two, so that its stem can run once for overlapping patches."""
 
 from dataclasses import replace
 
@@ -12,41 +12,51 @@ Stored = StoredNet[ClassifierSpec]
 
 
 def stem_of(stored: Stored) -> Stored:
-    """Takes a picture of any size, and gives (n, features, rows, columns) at the shared stride."""
+    """Returns the classifier's layers down to the shared stride, as a net of their own.
+
+    It takes pictures of any size, and gives features of shape (n, channels, rows, columns).
+    """
     model, cut = _find_cut(stored)
-    half = onnx.utils.Extractor(model).extract_model([model.graph.input[0].name], [cut])
-    half.graph.ClearField("value_info")
-    for end, axes in ((half.graph.input[0], (1, 2)), (half.graph.output[0], (2, 3))):
+    stem = onnx.utils.Extractor(model).extract_model([model.graph.input[0].name], [cut])
+    stem.graph.ClearField("value_info")
+    # The height and the width become dynamic. Channels come last in the input only.
+    for tensor, axes in ((stem.graph.input[0], (1, 2)), (stem.graph.output[0], (2, 3))):
         for axis in axes:
-            end.type.tensor_type.shape.dim[axis].dim_param = f"{end.name}_{axis}"
-    return _with_graph(stored, half)
+            tensor.type.tensor_type.shape.dim[axis].dim_param = f"{tensor.name}_{axis}"
+    return _with_graph(stored, stem)
 
 
 def head_of(stored: Stored) -> Stored:
-    """Takes a patch's part of those features, and gives the logits."""
+    """Returns the layers after the stem, which turn one patch's features into its logits."""
     model, cut = _find_cut(stored)
     for node in model.graph.node:
         if node.op_type == "Shape" and node.input[0] == model.graph.input[0].name:
-            node.input[0] = cut  # it asks only for the size of the batch
-    half = onnx.utils.Extractor(model).extract_model([cut], [model.graph.output[0].name])
-    return _with_graph(stored, half)
+            # This node asks only for the batch size, which the features have too.
+            node.input[0] = cut
+    head = onnx.utils.Extractor(model).extract_model([cut], [model.graph.output[0].name])
+    return _with_graph(stored, head)
 
 
 def _find_cut(stored: Stored) -> tuple[onnx.ModelProto, str]:
-    """The last map at that stride through which everything passes."""
+    """Returns the model, and the name of the feature map to cut it at.
+
+    That is the last map at the shared stride which no connection bypasses.
+    """
     model = onnx.shape_inference.infer_shapes(onnx.load_from_string(stored.graph))
     nodes = [node for node in model.graph.node if node.op_type != "Shape"]
     sides = [stored.spec.side_px / SHARED_STRIDE_PX] * 2
     shapes = {
-        each.name: [axis.dim_value for axis in each.type.tensor_type.shape.dim]
-        for each in model.graph.value_info
+        tensor.name: [axis.dim_value for axis in tensor.type.tensor_type.shape.dim]
+        for tensor in model.graph.value_info
     }
     last_use = {name: index for index, node in enumerate(nodes) for name in node.input}
-    needed, cuts = {model.graph.input[0].name}, []
+    # These tensors derive from the input, and a later node still reads them.
+    needed = {model.graph.input[0].name}
+    cuts = []
     for index, node in enumerate(nodes):
         if not needed.isdisjoint(node.input):
             needed = {name for name in (*needed, *node.output) if last_use.get(name, 0) > index}
-            # Cut after this step, an 8-bit net's next layers would run in floats.
+            # A cut after dequantizing would make an 8-bit net's next layers run in floats.
             if needed == set(node.output[:1]) and node.op_type != "DequantizeLinear":
                 cuts += [name for name in needed if shapes.get(name, [])[2:] == sides]
     if not cuts:
@@ -54,8 +64,9 @@ def _find_cut(stored: Stored) -> tuple[onnx.ModelProto, str]:
     return model, cuts[-1]
 
 
-def _with_graph(stored: Stored, half: onnx.ModelProto) -> Stored:
-    used = {each.name for each in half.graph.initializer}
+def _with_graph(stored: Stored, model: onnx.ModelProto) -> Stored:
+    """Returns the net with this graph, and only those of its weights that the graph uses."""
+    used = {tensor.name for tensor in model.graph.initializer}
     weights = safetensors.numpy.load(stored.weights)
     kept = safetensors.numpy.save({name: weights[name] for name in used & set(weights)})
-    return replace(stored, weights=kept, graph=half.SerializeToString())
+    return replace(stored, weights=kept, graph=model.SerializeToString())

@@ -1,4 +1,4 @@
-"""The net that classifies a whole picture: any timm model."""
+"""Defines the net that classifies a whole picture, with any timm model as its backbone."""
 
 import torch
 from torch import Tensor, nn
@@ -11,22 +11,24 @@ from mucosa.libs.nets.spec import ClassifierSpec
 
 
 class ClassifierNet(nn.Module):
+    """Normalises a picture as its backbone expects, and gives a logit for each class."""
+
     mean: Tensor
-    spread: Tensor
+    spread: Tensor  # the standard deviation
     prototypes: Tensor
 
     def __init__(self, spec: ClassifierSpec, weights: str = "none") -> None:
         super().__init__()
         self.spec = spec
         self.backbone = create_backbone(spec.backbone, weights, num_classes=len(spec.classes))
-        known = self.backbone.pretrained_cfg
-        if known.get("fixed_input_size") and known["input_size"][-1] != spec.side_px:
+        config = self.backbone.pretrained_cfg
+        if config.get("fixed_input_size") and config["input_size"][-1] != spec.side_px:
             raise InputError(
-                f"{spec.backbone} takes only {known['input_size'][-1]} px pictures, "
+                f"{spec.backbone} takes only {config['input_size'][-1]} px pictures, "
                 f"not {spec.side_px} px; choose another backbone or strategy"
             )
-        self.register_buffer("mean", 255 * torch.tensor(known["mean"]))
-        self.register_buffer("spread", 255 * torch.tensor(known["std"]))
+        self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
+        self.register_buffer("spread", 255 * torch.tensor(config["std"]))
         if spec.prototypes:
             shape = spec.prototypes, self.backbone.head_hidden_size
             self.register_buffer("prototypes", torch.zeros(shape))
@@ -47,14 +49,16 @@ class ClassifierNet(nn.Module):
         """Makes the second class's logit exceed the first's by this function of the features."""
         layer = self.backbone.get_classifier()
         with torch.no_grad():
-            layer.weight[0], layer.bias[0] = 0, 0
-            layer.weight[1], layer.bias[1] = (
-                torch.from_numpy(weights).view_as(layer.weight[1]),
-                bias,
-            )
+            layer.weight[0] = 0
+            layer.bias[0] = 0
+            layer.weight[1] = torch.from_numpy(weights).view_as(layer.weight[1])
+            layer.bias[1] = bias
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """Takes (n, side, side, 3) from 0 to 255, in any dtype."""
+        """Returns the logits, followed by the distance from the nearest prototype if there are any.
+
+        The pixels are (n, side, side, 3), from 0 to 255, in any dtype.
+        """
         scaled = ((pixels.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
         maps = self.backbone.forward_features(scaled)
         logits: Tensor = self.backbone.forward_head(maps)
@@ -65,7 +69,10 @@ class ClassifierNet(nn.Module):
 
 
 def unit_features(features: Tensor) -> Tensor:
-    """Scales each row to length 1. The square root keeps a few strong features from deciding."""
+    """Takes the signed square root of each row, and scales it to length 1.
+
+    The square root keeps a few strong features from deciding a distance.
+    """
     return functional.normalize(features.sign() * features.abs().sqrt(), dim=1)
 
 

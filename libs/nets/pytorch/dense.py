@@ -1,4 +1,4 @@
-"""The net that maps a picture: the first stages of a timm backbone, and a light head."""
+"""Defines the convolutional dense net: the first stages of a timm backbone, and a light head."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class DenseNet(nn.Module):
     """Gives a logit per class at every `stride_px` of a picture of any size."""
 
     def __init__(self, spec: DenseSpec, weights: str = "none") -> None:
-        """`weights` start the backbone: `pretrained`, `none` or the path of a file."""
+        """Starts the backbone from `weights`, which is `pretrained`, `none` or a file's path."""
         super().__init__()
         self.spec = spec
         self.backbone = _backbone(spec.backbone, weights)
@@ -39,21 +39,24 @@ class DenseNet(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.unfold = nn.PixelShuffle(subpixels)
-        # Targets are rare; starting from that belief keeps the first steps calm.
+        # Targets are rare, and starting from a low probability keeps the first steps stable.
         assert self.logits.bias is not None
         nn.init.constant_(self.logits.bias, -4)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """Channels come last, in and out. Pixels run from 0 to 255, in any dtype."""
-        scaled = against_surroundings(pixels.permute(0, 3, 1, 2).float())
+        """Returns logits of shape (n, rows, columns, classes).
+
+        The pixels are (n, height, width, 3), from 0 to 255, in any dtype.
+        """
+        scaled = normalize_local_contrast(pixels.permute(0, 3, 1, 2).float())
         fine, coarse = self.backbone(scaled)
         context = functional.interpolate(self.from_coarse(coarse), scale_factor=2.0)
         logits: Tensor = self.unfold(self.logits(self.head(self.from_fine(fine) + context)))
         return logits.permute(0, 2, 3, 1)
 
 
-def against_surroundings(pixels: Tensor) -> Tensor:
-    """Each pixel's difference from its surroundings, in units of their contrast.
+def normalize_local_contrast(pixels: Tensor) -> Tensor:
+    """Returns each pixel's difference from its surroundings, in units of their contrast.
 
     That takes out most of what differs between labs: the stain's hue and depth, and the sharpening.
     """
@@ -64,17 +67,21 @@ def against_surroundings(pixels: Tensor) -> Tensor:
         blocks = rows.unflatten(3, (-1, ALIGN_PX)).mean(4)
         return functional.avg_pool2d(blocks, 3, 1, 1, count_include_pad=False)
 
-    def spread_out(blocks: Tensor) -> Tensor:
+    def upsample(blocks: Tensor) -> Tensor:
         return functional.interpolate(blocks, scale_factor=float(ALIGN_PX), mode="bilinear")
 
-    centred = pixels - spread_out(local_mean(pixels))
+    centred = pixels - upsample(local_mean(pixels))
     contrast = local_mean(centred.abs()).mean(1, keepdim=True)
-    # The floor keeps noise on glass from being blown up; the gain matches ImageNet's spread.
-    return centred * spread_out(0.8 / (contrast + 10))
+    # Adding 10 keeps noise on glass from being amplified. The gain of 0.8 gives the standard
+    # deviation of ImageNet's normalised pictures.
+    return centred * upsample(0.8 / (contrast + 10))
 
 
 class _FullPrecisionOnCpu(nn.Conv2d):
-    """The gradient of a strided depthwise convolution is 20 times slower in bfloat16 on a CPU."""
+    """Trains a convolution in float32 on a CPU, even under autocast.
+
+    There, the gradient of a strided depthwise convolution is 20 times slower in bfloat16.
+    """
 
     def forward(self, features: Tensor) -> Tensor:
         if not (self.training and features.is_cpu):
@@ -84,6 +91,7 @@ class _FullPrecisionOnCpu(nn.Conv2d):
 
 
 def _backbone(name: str, weights: str) -> Any:
+    """Returns the first stages of a timm model, which give its features at strides 8 and 16."""
     require_backbone(name)
     try:
         with torch.device("meta"):

@@ -24,7 +24,10 @@ from mucosa.libs.nets.spec import (
 
 
 def export_net(net: torch.nn.Module, spec: Spec) -> StoredNet[Spec]:
-    """Convolutions are kept in half precision, and a transformer's linear layers in 8 bits."""
+    """Returns the net's weights and its ONNX graph, and moves the net to the CPU.
+
+    Convolutions are stored in half precision, and a transformer's linear layers in 8 bits.
+    """
     state = {
         name: (tensor.half() if tensor.ndim == 4 else tensor).contiguous()
         for name, tensor in with_int8_linears(net.cpu()).state_dict().items()
@@ -34,15 +37,20 @@ def export_net(net: torch.nn.Module, spec: Spec) -> StoredNet[Spec]:
 
 @functools.cache
 def _graph(spec: DenseSpec | ClassifierSpec) -> bytes:
+    """Returns the ONNX graph of this architecture, which refers to its weights by name."""
     net = with_int8_linears(untrained(spec)).eval()
     weight_names = set(net.state_dict())
+    # The leading axes are dynamic: the batch, and also a convolutional dense net's two sides.
     match spec:
         case TransformerSpec():
-            shape, free_axes = (2, spec.window_px, spec.window_px), 1
+            shape = (2, spec.window_px, spec.window_px)
+            dynamic_axes = 1
         case DenseSpec():
-            shape, free_axes = (2, 4 * ALIGN_PX, 6 * ALIGN_PX), 3
+            shape = (2, 4 * ALIGN_PX, 6 * ALIGN_PX)
+            dynamic_axes = 3
         case ClassifierSpec():
-            shape, free_axes = (2, spec.side_px, spec.side_px), 1
+            shape = (2, spec.side_px, spec.side_px)
+            dynamic_axes = 1
     example = torch.zeros(*shape, 3, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
@@ -50,8 +58,8 @@ def _graph(spec: DenseSpec | ClassifierSpec) -> bytes:
             net,
             (example,),
             input_names=["pixels"],
-            dynamic_shapes=[dict.fromkeys(range(free_axes), torch.export.Dim.DYNAMIC)],
-            # That would merge weights under new names. ONNX Runtime merges them when it loads.
+            dynamic_shapes=[dict.fromkeys(range(dynamic_axes), torch.export.Dim.DYNAMIC)],
+            # Optimizing would merge weights under new names. ONNX Runtime does it on loading.
             optimize=False,
         )
     assert program is not None
@@ -59,7 +67,8 @@ def _graph(spec: DenseSpec | ClassifierSpec) -> bytes:
 
     def should_fold(node: ir.Node) -> bool | None:
         # These weights are untrained, and a folded step would keep their values for good.
-        return False if any(each and each.name in weight_names for each in node.inputs) else None
+        reads_a_weight = any(value and value.name in weight_names for value in node.inputs)
+        return False if reads_a_weight else None
 
     optimizer.fold_constants(program.model, should_fold=should_fold)
     optimizer.remove_unused_nodes(program.model)

@@ -12,7 +12,10 @@ LARGEST_WEIGHT = 63
 
 
 class Int8Linear(nn.Module):
-    """A linear layer for export only. Its input is quantized when the graph runs."""
+    """Stands in for a linear layer during export, with 8-bit weights.
+
+    Its input is quantized when the graph runs.
+    """
 
     kernel: Tensor
     scale: Tensor
@@ -25,6 +28,7 @@ class Int8Linear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Records ONNX Runtime's quantized product in the exported graph, and computes nothing."""
         return torch.onnx.ops.symbolic(
             "com.microsoft::DynamicQuantizeMatMul",
             (tokens, self.kernel, self.scale, None, self.bias),

@@ -1,4 +1,7 @@
-"""Trains a net, a round at a time. The Ray Train loop adds workers and checkpoints to this."""
+"""Trains a net, one round at a time.
+
+The Ray Train loop adds workers and checkpoints to this.
+"""
 
 import math
 from collections import defaultdict
@@ -16,17 +19,22 @@ WARM_UP_SHARE = 0.05
 
 
 def make_optimizer(task: TrainingTask) -> torch.optim.Optimizer:
-    net, by_rate = task.net, defaultdict(list)
-    for name, parameter in net.named_parameters():
-        by_rate[net.rate_of(name) if isinstance(net, TransformerNet) else 1.0].append(parameter)
-    groups = [{"params": parameters, "share": rate} for rate, parameters in by_rate.items()]
+    """Returns AdamW for the task's net, with each group's `share` of the learning rate."""
+    by_scale = defaultdict(list)
+    for name, parameter in task.net.named_parameters():
+        scale = task.net.lr_scale(name) if isinstance(task.net, TransformerNet) else 1.0
+        by_scale[scale].append(parameter)
+    groups = [{"params": parameters, "share": scale} for scale, parameters in by_scale.items()]
     return torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
 
 
 def start_round(
     schedule: Schedule, index: int, seed: tuple[int, ...], workers: int, read_batches: BatchSource
 ) -> Round:
-    """Depends only on its arguments, so a resumed run draws the same numbers."""
+    """Seeds torch, and returns the round with this index for one of `workers` workers.
+
+    The random numbers depend only on the arguments, so a resumed run draws the same ones.
+    """
     rng = np.random.default_rng([*seed, index])
     torch.manual_seed(int(rng.integers(1 << 31)))
     steps = _steps_before(schedule, index + 1) - _steps_before(schedule, index)
@@ -34,17 +42,20 @@ def start_round(
 
 
 def train_round(
-    task: TrainingTask, forward: nn.Module, optimizer: torch.optim.Optimizer, round_: Round
+    task: TrainingTask, forward: nn.Module, optimizer: torch.optim.Optimizer, training_round: Round
 ) -> float:
-    """Returns the mean loss."""
-    schedule, losses = task.schedule, []
-    for step, loss in enumerate(
-        task.losses(forward, round_), _steps_before(schedule, round_.index)
-    ):
-        done = min(1.0, (step + 0.5) / schedule.steps)
-        rate = min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+    """Takes one round's optimizer steps, and returns their mean loss.
+
+    Over the whole schedule, the learning rate warms up linearly and then falls along a cosine.
+    """
+    schedule = task.schedule
+    first_step = _steps_before(schedule, training_round.index)
+    losses = []
+    for step, loss in enumerate(task.losses(forward, training_round), first_step):
+        progress = min(1.0, (step + 0.5) / schedule.steps)
+        lr_factor = min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
         for group in optimizer.param_groups:
-            group["lr"] = schedule.learning_rate * rate * group["share"]
+            group["lr"] = schedule.learning_rate * lr_factor * group["share"]
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(forward.parameters(), 5.0)
@@ -61,7 +72,10 @@ def _steps_before(schedule: Schedule, round_index: int) -> int:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it; emulated, it is far slower than float32."""
+    """Returns a context that computes in bfloat16, if the hardware has it.
+
+    Emulated bfloat16 is far slower than float32.
+    """
     native = (
         torch.cuda.is_bf16_supported(including_emulation=False)
         if device.type == "cuda"

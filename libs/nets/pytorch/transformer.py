@@ -1,4 +1,4 @@
-"""A net that maps a picture with the first blocks of a pretrained vision transformer."""
+"""Defines the dense net that is built on the first blocks of a pretrained vision transformer."""
 
 import torch
 from torch import Tensor, nn
@@ -9,17 +9,18 @@ from mucosa.libs.nets.spec import ALIGN_PX, TransformerSpec
 HEAD_WIDTH = 64
 # The last block learns at this share of the head's rate, and each earlier one more slowly still.
 # At four times the share, DINOv2 loses its features within a hundred steps.
-BACKBONE_RATE, LAYER_DECAY = 0.05, 0.8
+BACKBONE_LR_SCALE = 0.05
+LAYER_DECAY = 0.8
 
 
 class TransformerNet(nn.Module):
     """Gives a logit per class at every `stride_px` of a picture that is `window_px` square."""
 
     mean: Tensor
-    spread: Tensor
+    spread: Tensor  # the standard deviation
 
     def __init__(self, spec: TransformerSpec, weights: str = "none") -> None:
-        """`weights` start the backbone: `pretrained`, `none` or the path of a file."""
+        """Starts the backbone from `weights`, which is `pretrained`, `none` or a file's path."""
         super().__init__()
         self.spec = spec
         # timm resamples the pretrained patch and position embeddings to these sizes.
@@ -30,13 +31,13 @@ class TransformerNet(nn.Module):
         for block in self.backbone.blocks:
             # With a few hundred tokens, the fused kernel trains far more slowly on a CPU.
             block.attn.fused_attn = False
-        # The earliest layers would hardly change, and fixing them saves a quarter of the time.
+        # The earliest layers would hardly change, and freezing them saves a quarter of the time.
         self.backbone.requires_grad_(False)
         for trained in (self.backbone.blocks[spec.blocks // 3 :], self.backbone.norm):
             trained.requires_grad_(True)
-        known = self.backbone.pretrained_cfg
-        self.register_buffer("mean", 255 * torch.tensor(known["mean"]))
-        self.register_buffer("spread", 255 * torch.tensor(known["std"]))
+        config = self.backbone.pretrained_cfg
+        self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
+        self.register_buffer("spread", 255 * torch.tensor(config["std"]))
 
         subpixels = ALIGN_PX // spec.stride_px
         self.head = nn.Sequential(
@@ -51,18 +52,22 @@ class TransformerNet(nn.Module):
         nn.init.constant_(self.logits.bias, -4)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """Channels come last, in and out. Pixels run from 0 to 255, in any dtype."""
+        """Returns logits of shape (n, rows, columns, classes).
+
+        The pixels are (n, height, width, 3), from 0 to 255, in any dtype.
+        """
         scaled = ((pixels.float() - self.mean) / self.spread).permute(0, 3, 1, 2)
         tokens = self.backbone.forward_features(scaled)[:, self.backbone.num_prefix_tokens :]
         grid = tokens.unflatten(1, self.backbone.patch_embed.grid_size).permute(0, 3, 1, 2)
         logits: Tensor = self.logits(self.head(grid))
         return logits.permute(0, 2, 3, 1)
 
-    def rate_of(self, parameter: str) -> float:
+    def lr_scale(self, parameter: str) -> float:
         """Returns the share of the learning rate that the named parameter learns at."""
         match parameter.split("."):
             case ["backbone", "blocks", index, *_]:
-                return BACKBONE_RATE * LAYER_DECAY ** (len(self.backbone.blocks) - 1 - int(index))
+                later_blocks = len(self.backbone.blocks) - 1 - int(index)
+                return BACKBONE_LR_SCALE * LAYER_DECAY**later_blocks
             case ["backbone", *_]:
-                return BACKBONE_RATE
+                return BACKBONE_LR_SCALE
         return 1.0
