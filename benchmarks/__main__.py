@@ -30,7 +30,7 @@ parser.add_argument("names", nargs="*", default=SPEED, help=", ".join(SPEED + AC
 parser.add_argument("--peer", action="append", default=[], metavar="NAME='COMMAND {slide}'")
 arguments = parser.parse_args()
 arguments.work.mkdir(parents=True, exist_ok=True)
-peers = dict(each.split("=", 1) for each in arguments.peer)
+peers = dict(peer.split("=", 1) for peer in arguments.peer)
 sys.stdout.reconfigure(line_buffering=True)
 for name in arguments.names:
     print(f"== {name}")

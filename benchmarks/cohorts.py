@@ -1,4 +1,4 @@
-"""The classifier's study on GlaS, and the mRNA score on three real cohorts of other diseases."""
+"""Evaluates the classifier on GlaS, and the mRNA score on three cohorts of other diseases."""
 
 import pandas as pd
 
@@ -7,17 +7,22 @@ from mucosa.libs.metrics import BinaryMetrics
 
 
 def main(bench: Bench) -> None:
+    """Prints each mRNA cohort's AUCs, and each image method's metrics."""
     for name in ("covid", "glioma", "cjd"):
         data = bench.data / f"nanostring/{name}/manifest.csv"
         positive = pd.read_csv(data)["label"][0]
         timed = bench.job("mrna evaluate", data=data, positive=positive, qc="none", control=True)
-        print(name, {trial: each["macro_auc"] for trial, each in timed.summary["figures"].items()})
+        trials = timed.summary["figures"]
+        print(name, {trial: figures["macro_auc"] for trial, figures in trials.items()})
 
-    data, out = bench.data / "glas/manifest.csv", bench.work / "glas"
-    study = bench.job("eoe study", data=data, out=out, frozen=True)
+    data = bench.data / "glas/manifest.csv"
+    study = bench.job("eoe study", data=data, out=bench.work / "glas", frozen=True)
     runs = study.summary["strategies"] | {"random labels": study.summary["random_labels"]}
-    methods = {name: each["by_image"] for name, each in runs.items()} | study.summary["baselines"]
+    methods = {name: run["by_image"] for name, run in runs.items()} | study.summary["baselines"]
     for name, figures in methods.items():
-        each = BinaryMetrics(**figures)
-        print(f"{name}: TPR {each.tpr}, TNR {each.tnr}, accuracy {each.accuracy}, AUC {each.auc}")
+        metrics = BinaryMetrics(**figures)
+        print(
+            f"{name}: TPR {metrics.tpr}, TNR {metrics.tnr}, "
+            f"accuracy {metrics.accuracy}, AUC {metrics.auc}"
+        )
     print(study)

@@ -1,4 +1,4 @@
-"""`eos count` on the real EoE slide, and the peak field on its own."""
+"""Times `eos count` on the real EoE slide, and the search for the peak field on its own."""
 
 import time
 
@@ -10,10 +10,12 @@ from mucosa.libs.eos.peak_field import densest_circle
 
 
 def main(bench: Bench) -> None:
-    timed = bench.job("eos count", data=(slide := bench.data / "esophagus/eoe.tif"))
+    """Prints the command's time, and the peak field's for up to a million cells."""
+    slide = bench.data / "esophagus/eoe.tif"
+    timed = bench.job("eos count", data=slide)
     print(f"eoe.tif, peak {timed.summary['slides'][0]['peak_count']}: {timed}")
     if peer := bench.peer("wsinfer", slide):
-        print(f"{peer[1] / timed.work_s:.1f} times WSInfer")
+        print(f"{peer.seconds / timed.work_s:.1f} times WSInfer")
     rng = np.random.default_rng(0)
     for cells in (100_000, 1_000_000):
         side_um = 1000 * (cells / 1000) ** 0.5

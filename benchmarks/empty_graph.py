@@ -1,4 +1,4 @@
-"""Serves two deployments that do nothing but pass a body on: the ceiling of any graph."""
+"""Serves two deployments that only pass a body on, which is the ceiling of any graph."""
 
 import signal
 import sys
@@ -15,17 +15,23 @@ with ray_cluster(None):
 
     @serve.deployment(**options)
     class Empty:
+        """Stands in for a model, and does no work."""
+
         async def take(self, body: bytes) -> int:
+            """Returns the length of the body."""
             return len(body)
 
     @serve.deployment(**options)
     @serve.ingress(api)
     class Front:
+        """Stands in for the ingress."""
+
         def __init__(self, empty: serve.handle.DeploymentHandle) -> None:
             self._empty = empty
 
         @api.post("/")
         async def pass_on(self, request: Request) -> int:
+            """Sends the request's body to the other deployment, and returns its answer."""
             return await self._empty.take.remote(await request.body())
 
     serve.start(http_options={"host": "127.0.0.1", "port": int(sys.argv[1])})

@@ -14,7 +14,6 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from benchmarks.bench import Bench
-from benchmarks.stains import RECOLOURINGS, stain_of
 from mucosa.libs.annotations import Shape, geojson_text, read_annotations
 from mucosa.libs.cells.labels import covers, read_labels
 from mucosa.libs.eos.anatomy import ESOPHAGUS, OTHER, STROMA
@@ -28,8 +27,9 @@ from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
+from tests.support.stains import RECOLOURINGS, stain_of
 
-# In level-0 pixels. The two pieces at the bottom of eoe.tif touch, and count as one.
+# These are in level-0 pixels. The two pieces at the bottom of eoe.tif touch, and count as one.
 FRAGMENTS = [
     shapely.box(0, 0, 12e3, 14e3),
     shapely.box(12e3, 0, 24e3, 14e3),
@@ -44,18 +44,23 @@ DESCRIPTION = (
 
 
 def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
+    """Trains a model on all the labels but those in the area that is `hidden` for a patient."""
     rows = []
     for entry in slides_of(data).values():
         shapes = read_annotations(entry.annotations) if entry.annotations else []
         if entry.path.parent.name == "bowel":
             shapes = [
-                Shape(BOWEL_LAYERS[s.label], s.geometry) for s in shapes if s.label in BOWEL_LAYERS
+                Shape(BOWEL_LAYERS[shape.label], shape.geometry)
+                for shape in shapes
+                if shape.label in BOWEL_LAYERS
             ]
         unseen = hidden.get(entry.patient, shapely.Polygon())
-        shapes = [Shape(each.label, each.geometry - unseen) for each in shapes]
-        if shapes := [each for each in shapes if not each.geometry.is_empty]:
-            # Written once, so that a second run resumes.
-            if not (path := out / "labels" / f"{entry.patient}.geojson").exists():
+        shapes = [Shape(shape.label, shape.geometry - unseen) for shape in shapes]
+        shapes = [shape for shape in shapes if not shape.geometry.is_empty]
+        if shapes:
+            path = out / "labels" / f"{entry.patient}.geojson"
+            # The labels are written only once, so that a second run resumes.
+            if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(geojson_text(shapes))
             rows.append((entry.path, entry.patient, entry.mpp, path))
@@ -69,61 +74,76 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
 
 
 def slides_of(data: Path) -> dict[str, ManifestRow]:
+    """Returns the rows of the esophagus and bowel slides, by patient."""
     manifests = (read_entries(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel"))
     return {
-        each.patient: each
+        entry.patient: entry
         for entries in manifests
-        for each in entries
-        if each.path.suffix == ".tif"
+        for entry in entries
+        if entry.path.suffix == ".tif"
     }
 
 
-def in_the_stain_of(entry: ManifestRow, other: ManifestRow, way: str, folder: Path) -> SlideFile:
+def in_the_stain_of(entry: ManifestRow, other: ManifestRow, method: str, folder: Path) -> SlideFile:
+    """Returns a copy of one slide in the other's stain, which is written on first use."""
     slide = entry.file(None).open()
-    if not (path := folder / f"{entry.patient}-{way}.tif").exists():
-        stains = [stain_of(Path(str(each.path)), each.mpp) for each in (entry, other)]
+    path = folder / f"{entry.patient}-{method}.tif"
+    if not path.exists():
+        stains = [stain_of(Path(str(row.path)), row.mpp) for row in (entry, other)]
         bands = np.array_split(slide.read(slide.bounds(0.5), 0.5), 16)
-        write_slide(path, np.vstack([RECOLOURINGS[way](band, *stains) for band in bands]), 0.5)
+        write_slide(path, np.vstack([RECOLOURINGS[method](band, *stains) for band in bands]), 0.5)
     return SlideFile(path)
 
 
-def tested(entry: ManifestRow, file: SlideFile, part: BaseGeometry, model: EosModel) -> Pair:
-    labels, found = read_labels(entry, None, ESOPHAGUS, {}), detect(file, model)
+def labels_and_detections(
+    entry: ManifestRow, file: SlideFile, part: BaseGeometry, model: EosModel
+) -> Pair:
+    """Returns the labels and the model's detections within one part of a slide."""
+    labels = read_labels(entry, None, ESOPHAGUS, {})
+    found = detect(file, model)
     part_um = shapely.transform(part, lambda xy: xy * labels.file.open().mpp)
-    return labels.within(part_um), replace(
-        found, cells=found.cells[covers(part_um, found.points_um)]
-    )
+    cells = found.cells[covers(part_um, found.points_um)]
+    return labels.within(part_um), replace(found, cells=cells)
 
 
 def report(title: str, pairs: list[Pair]) -> None:
+    """Prints the metrics and the peak counts of these parts."""
     result = evaluate(pairs, Counting(), MATCH_UM)
-    cells, totals = result.overall, pd.DataFrame(map(dict, result.areas)).sum(numeric_only=True)
+    cells = result.overall
+    totals = pd.DataFrame(map(dict, result.areas)).sum(numeric_only=True)
     print(f"{title}: F1 {cells.f1}, precision {cells.precision}, recall {cells.recall}")
-    print(f"  areas in range: {result.areas_in_range}; totals {totals.iloc[3:].to_dict()}")
-    peaks = [(each.count.peak_count, each.count.peak_count_with_doubtful) for each in result.calls]
+    totals = totals.drop(["x", "y", "mm2"])
+    print(f"  areas in range: {result.areas_in_range}; totals {totals.to_dict()}")
+    peaks = [(call.count.peak_count, call.count.peak_count_with_doubtful) for call in result.calls]
     print(f"  peak counts, without and with doubtful cells: {peaks}", flush=True)
 
 
 def main(bench: Bench) -> None:
-    data, work = bench.data, bench.work / "eos"
-    slides, parts = slides_of(data), {"eoe": FRAGMENTS, "no_eoe": [*HALVES, HALVES[0]]}
+    """Trains the folds and the starter, and prints how each fold does on what it has not seen."""
+    data = bench.data
+    work = bench.work / "eos"
+    slides = slides_of(data)
+    parts = {"eoe": FRAGMENTS, "no_eoe": [*HALVES, HALVES[0]]}
     everything = shapely.box(0, 0, 1e6, 1e6)
     with ray_cluster(None):
         models = [
             train(
                 data, work / f"fold{n}", {"eoe": fragment, "no_eoe": half, "appendix": everything}
             )
-            for n, (fragment, half) in enumerate(zip(*parts.values(), strict=True))
+            for n, (fragment, half) in enumerate(zip(parts["eoe"], parts["no_eoe"], strict=True))
         ]
         train(data, work / "starter", {})
     for name, other in (("eoe", "no_eoe"), ("no_eoe", "eoe")):
         entry = slides[name]
         files = {name: entry.file(None)} | {
-            f"{other}, by {way}": in_the_stain_of(entry, slides[other], way, work)
-            for way in RECOLOURINGS
+            f"{other}, by {method}": in_the_stain_of(entry, slides[other], method, work)
+            for method in RECOLOURINGS
         }
         for stain, file in files.items():
-            pairs = [tested(entry, file, *each) for each in zip(parts[name], models, strict=True)]
+            pairs = [
+                labels_and_detections(entry, file, part, model)
+                for part, model in zip(parts[name], models, strict=True)
+            ]
             report(f"{name} in the stain of {stain}", pairs)
     for model in models:
         count = count_slide("appendix", detect(slides["appendix"].file(None), model), Counting())

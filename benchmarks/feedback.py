@@ -1,5 +1,8 @@
-"""One round of the feedback loop. A review of appendix.tif is simulated from its labels, and the
-model is then tested on that patient's fields, which lie elsewhere in the section."""
+"""Measures one round of the feedback loop.
+
+A review of appendix.tif is simulated from its labels. The model is then tested on that patient's
+fields, which lie elsewhere in the section.
+"""
 
 import shutil
 
@@ -19,23 +22,26 @@ from mucosa.serve.api.routes import make_api
 from mucosa.serve.context import ADMIN_TOKEN, ServerContext
 
 
-def review(site: ServerContext, labels: LabelledSlide, mpp: float) -> None:
-    """Rejects the false ones of the 36 candidates shown, and marks every labelled cell."""
-    client = TestClient(make_api(site, {}))
-    client.headers["authorization"] = f"Bearer {(site.folder / ADMIN_TOKEN).read_text().strip()}"
+def review(context: ServerContext, labels: LabelledSlide, mpp: float) -> None:
+    """Simulates an expert who scores the 36 candidates shown, and then marks the slide.
+
+    The expert rejects the false candidates, and marks every labelled cell.
+    """
+    client = TestClient(make_api(context, {}))
+    admin_token = (context.folder / ADMIN_TOKEN).read_text().strip()
+    client.headers["authorization"] = f"Bearer {admin_token}"
     token = client.post("/users", json={"name": "simulated", "role": "expert"}).json()["token"]
     client.headers["authorization"] = f"Bearer {token}"
-    shown = np.array(
-        [(each["x"], each["y"]) for each in client.get("/cases/1/reading").json()["shown"]]
-    )
-    for number, three in enumerate(shown.reshape(-1, 3, 2), 1):
-        score = 5 if distances(three * mpp, labels.cells).min() < CELL_RADIUS_UM else 1
+    reading = client.get("/cases/1/reading").json()
+    shown = np.array([(candidate["x"], candidate["y"]) for candidate in reading["shown"]])
+    for number, candidates in enumerate(shown.reshape(-1, 3, 2), 1):
+        score = 5 if distances(candidates * mpp, labels.cells).min() < CELL_RADIUS_UM else 1
         client.post("/cases/1/scores", json={"set_number": number, "score": score, "seconds": 0})
     client.post("/cases/1/conclusion", json={"seconds": 0}).raise_for_status()
-    false = shown[labels.is_false_alarm(shown * mpp, CELL_RADIUS_UM)]
+    false_alarms = shown[labels.is_false_alarm(shown * mpp, CELL_RADIUS_UM)]
     marks = [{"kind": "cell", "x": x, "y": y} for x, y in labels.cells / mpp]
-    marks += [{"kind": "no cell", "x": x, "y": y} for x, y in false]
-    # The views of 500 µm that lie in marked tissue, and hold no cell that the labels leave open.
+    marks += [{"kind": "no cell", "x": x, "y": y} for x, y in false_alarms]
+    # A view of 500 µm is complete if it lies in marked tissue, and holds no uncertain cell.
     for x, y in np.ndindex(*(np.array(labels.marked.bounds[2:]) // 500).astype(int)):
         view = shapely.box(500 * x, 500 * y, 500 * (x + 1), 500 * (y + 1))
         if view.within(labels.marked) and not view.intersects(shapely.MultiPoint(labels.uncertain)):
@@ -49,23 +55,27 @@ def review(site: ServerContext, labels: LabelledSlide, mpp: float) -> None:
 
 
 def main(bench: Bench) -> None:
-    before, work = model_without_the_patient(bench), bench.work / "feedback"
+    """Searches, reviews and retrains, and prints the metrics from before and after."""
+    before = model_without_the_patient(bench)
+    work = bench.work / "feedback"
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir()
-    table = pd.read_csv(manifest := bench.data / "bowel/manifest.csv")
+    manifest = bench.data / "bowel/manifest.csv"
+    table = pd.read_csv(manifest)
     for column in ("path", "annotations"):
         table[column] = f"{manifest.parent}/" + table[column]
-    own, is_slide = table["patient"] == PATIENT, table["path"].str.endswith(".tif")
+    own = table["patient"] == PATIENT
+    is_slide = table["path"].str.endswith(".tif")
     for name, rows in {"others": ~own, "reviewed": own & is_slide, "rest": own & ~is_slide}.items():
         table[rows].to_csv(work / f"{name}.csv", index=False)
 
     bench.job("hca search", data=work / "reviewed.csv", model=before, out=work / "search")
-    site = ServerContext.prepare(
+    context = ServerContext.prepare(
         ServerSettings(out=str(work / "server"), runs=(str(work / "search"),))
     )
     (entry,) = read_entries(str(work / "reviewed.csv"))
-    review(site, read_labels(entry, None, BOWEL, {}), entry.file(None).open().mpp)
-    bench.job("review export", data=site.folder, also=work / "others.csv", out=work / "marks")
+    review(context, read_labels(entry, None, BOWEL, {}), entry.file(None).open().mpp)
+    bench.job("review export", data=context.folder, also=work / "others.csv", out=work / "marks")
     steps = {"proposer.steps": 500, "verifier.steps": 500, "segmenter.steps": 100}
     bench.job(
         "hca train", data=work / "marks/manifest.csv", model=before, out=work / "after", **steps
@@ -73,8 +83,9 @@ def main(bench: Bench) -> None:
     keys = {"model": work / "after", "before": before, "levels_off": False, "out": work / "test"}
     result = bench.job("hca evaluate", data=work / "rest.csv", **keys).summary["assessment"]
     for name, (figures,) in {"Before": result["variants"], "After": result["overall"]}.items():
-        each = SearchMetrics(**figures)
+        metrics = SearchMetrics(**figures)
         print(
-            f"{name}: sensitivity {each.sensitivity}, specificity {each.specificity}, at 2 false "
-            f"alarms per mm² {each.sensitivity_at_2_per_mm2}, AP {each.average_precision}"
+            f"{name}: sensitivity {metrics.sensitivity}, specificity {metrics.specificity}, "
+            f"at 2 false alarms per mm² {metrics.sensitivity_at_2_per_mm2}, "
+            f"AP {metrics.average_precision}"
         )

@@ -1,4 +1,4 @@
-"""The search, and reading tiles, on the same tissue kept in many ways. Through the library."""
+"""Times the library's search, and its reading of tiles, on one tissue stored in many ways."""
 
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,14 @@ ABUTTING = Strategy(name="abutting", input_px=224, patch_px=224, stride=1)
 
 
 def read_tiles(slide: Path) -> int:
+    """Reads every 224 px tile of the slide's tissue, and returns their number."""
     patches, _ = tile_grid(ABUTTING, open_slide(slide).file)
     return sum(thread_map(lambda part: len(list(part.pictures())), patches.parts(READ_SIDE_PX)))
 
 
 def main(bench: Bench) -> None:
+    """Prints the speed of both for each way of storing a slide."""
+
     def search(slide: Path) -> None:
         survey = search_slide(open_slide(slide).file, model).survey
         assert not survey.problems, survey.problems
@@ -33,9 +36,10 @@ def main(bench: Bench) -> None:
             slide = bench.slide(side, side, storage)
             took, figures = beside_its_ceiling(partial(search, slide))
             peer = bench.peer("wsinfer", slide) if side == 1 else None
-            beside = f", {peer[1] / took:.0f} times WSInfer" if peer else ""
+            beside = f", {peer.seconds / took:.0f} times WSInfer" if peer else ""
             print(f"{slide.stem}, search: {figures}{beside}")
         took, figures = beside_its_ceiling(partial(read_tiles, slide))
-        rate, peer = read_tiles(slide) / took, bench.peer("ratiopath", slide)
-        beside = f", {rate * peer[1] / peer[0]:.1f} times ratiopath" if peer else ""
+        rate = read_tiles(slide) / took
+        peer = bench.peer("ratiopath", slide)
+        beside = f", {rate * peer.seconds / peer.patches:.1f} times ratiopath" if peer else ""
         print(f"{slide.stem}, {rate:,.0f} tiles/s: {figures}{beside}")

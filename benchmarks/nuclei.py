@@ -1,4 +1,4 @@
-"""The eosinophil detector's recipe on BRCA-M2C, whose nuclei pathologists marked."""
+"""Tests the eosinophil detector's recipe on BRCA-M2C, whose nuclei pathologists marked."""
 
 import pandas as pd
 
@@ -9,13 +9,17 @@ AS_ONE_CLASS = "{Lymphocyte: Eosinophil, Stromal: Eosinophil, Tumor: Eosinophil}
 
 
 def main(bench: Bench) -> None:
-    table = pd.read_csv((folder := bench.data / "brca_m2c") / "manifest.csv")
+    """Trains on two thirds of the patients, and prints the metrics on the rest."""
+    folder = bench.data / "brca_m2c"
+    table = pd.read_csv(folder / "manifest.csv")
     tested = sorted(set(table["patient"]))[::3]
     table["split"] = table["patient"].isin(tested).map({True: "test", False: "train"})
     for column in ("path", "annotations"):
         table[column] = f"{folder}/" + table[column]
-    table.to_csv(manifest := bench.work / "nuclei.csv", index=False)
-    keys, model = {"data": manifest, "classes": AS_ONE_CLASS}, bench.work / "nuclei"
+    manifest = bench.work / "nuclei.csv"
+    table.to_csv(manifest, index=False)
+    keys = {"data": manifest, "classes": AS_ONE_CLASS}
+    model = bench.work / "nuclei"
     bench.job("eos train", out=model, cell_radius_um=4, **keys)
     result = bench.job("eos evaluate", model=model, match_um=3, **keys).summary["evaluation"]
     cells = DetectionMetrics(**result["overall"])

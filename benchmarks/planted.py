@@ -1,4 +1,4 @@
-"""One ganglion of an unseen patient, planted in a case of that patient's target-free tissue."""
+"""Plants one ganglion of an unseen patient in a case of that patient's target-free tissue."""
 
 import cv2
 import numpy as np
@@ -14,12 +14,15 @@ from mucosa.libs.manifest import read_entries
 from mucosa.libs.slides import Box
 from mucosa.libs.slides.write import write_slide
 
-MPP, TRIALS, SLIDES, GRAFT_PX = 0.5, 20, 8, 240
+MPP = 0.5
+TRIALS = 20
+SLIDES = 8
+GRAFT_PX = 240
 TARGET_FREE_UM = 150
 
 
 def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:
-    """Glass wherever tissue is unmarked, or near a sure or an uncertain cell."""
+    """Returns the pixels with glass over unmarked tissue, and near any sure or uncertain cell."""
     centres = slide.tissue.centres()
     clear = distances(centres, np.vstack([slide.cells, slide.uncertain])) > TARGET_FREE_UM
     kept = covers(slide.marked, centres) & clear
@@ -28,16 +31,20 @@ def target_free(pixels: Rgb, slide: LabelledSlide) -> Rgb:
 
 
 def main(bench: Bench) -> None:
-    model, rng = model_without_the_patient(bench), np.random.default_rng(0)
+    """Prints the rank of each planted ganglion, and how many of them a reader is shown."""
+    model = model_without_the_patient(bench)
+    rng = np.random.default_rng(0)
     entries = read_entries(str(bench.data / "bowel/manifest.csv"))
     host, *fields = (
-        read_labels(each, None, BOWEL, {}) for each in entries if each.patient == PATIENT
+        read_labels(entry, None, BOWEL, {}) for entry in entries if entry.patient == PATIENT
     )
-    reader, work = host.file.open(), bench.work / "planted"
+    reader = host.file.open()
+    work = bench.work / "planted"
     empty = target_free(reader.read(reader.bounds()), host)
-    # The eight ways to turn and mirror it. The first is the one that gets the graft.
+    # The slides are the eight ways to turn and mirror it. Slide 0 gets the graft, below.
     for number in range(1, SLIDES):
-        if not (path := work / f"{number}.tif").exists():
+        path = work / f"{number}.tif"
+        if not path.exists():
             write_slide(path, np.rot90(empty[::-1] if number > 3 else empty, number).copy(), MPP)
     rows = (f"{number}.tif,case" for number in range(SLIDES))
     (work / "case.csv").write_text("\n".join(["path,patient", *rows]))
@@ -47,13 +54,18 @@ def main(bench: Bench) -> None:
     )
     beds = beds[distances(beds, np.vstack([host.cells, host.uncertain])) > 250]
     donors = [
-        (each, cell) for each in (host, *fields) for cell in each.cells[distinct(each.cells, 120)]
+        (slide, cell)
+        for slide in (host, *fields)
+        for cell in slide.cells[distinct(slide.cells, 120)]
     ]
     apart = np.hypot(*(np.indices((GRAFT_PX, GRAFT_PX)) - GRAFT_PX / 2))
     weight = ((GRAFT_PX / 2 - apart) / 30).clip(0, 1).astype(np.float32)
-    results = []
+    ranks = []
+    shown = 0
     for index in rng.permutation(len(donors))[:TRIALS]:
-        (donor, cell), bed, pixels = donors[index], rng.choice(beds), empty.copy()
+        donor, cell = donors[index]
+        bed = rng.choice(beds)
+        pixels = empty.copy()
         graft = donor.file.open().read(Box.around(*cell / MPP, GRAFT_PX))
         place = Box.around(*bed / MPP, GRAFT_PX).within(reader.bounds())
         pixels[place] = cv2.blendLinear(graft, pixels[place], weight, 1 - weight)
@@ -63,8 +75,8 @@ def main(bench: Bench) -> None:
         cells = donor.cells[np.hypot(*(donor.cells - cell).T) < GRAFT_PX * MPP / 2] - cell + bed
         near = distances(found[["x", "y"]].to_numpy() * MPP, cells) < CELL_RADIUS_UM
         hits = found[near & (found["slide"] == "0.tif")]
-        results.append((int(hits.index[0]) + 1 if len(hits) else None, bool(hits["image"].any())))
+        ranks.append(int(hits.index[0]) + 1 if len(hits) else None)
+        if hits["image"].any():
+            shown += 1
     print(f"Among {timed.summary['specimens'][0]['searched_mm2']:.0f} mm² searched:")
-    print(
-        f"ranks {[rank for rank, _ in results]}; in the sets: {sum(shown for _, shown in results)}"
-    )
+    print(f"ranks {ranks}; in the sets: {shown}")

@@ -1,4 +1,4 @@
-"""`eoe predict` with ResNet50, beside the bare ONNX Runtime model, WSInfer and TIAToolbox."""
+"""Times `eoe predict` with ResNet50 against bare ONNX Runtime, WSInfer and TIAToolbox."""
 
 import itertools
 from dataclasses import replace
@@ -22,8 +22,12 @@ PEERS = "wsinfer", "tiatoolbox"
 
 
 def resnet50(bench: Bench, stride: float = 1) -> Path:
-    """A bundle for 224 px patches. The peers take abutting ones."""
-    if not (bundle := bench.work / f"resnet50-{stride}").joinpath("summary.json").exists():
+    """Returns a bundle for 224 px patches, which is trained on first use.
+
+    The default stride gives abutting patches, which the peers take.
+    """
+    bundle = bench.work / f"resnet50-{stride}"
+    if not (bundle / "summary.json").exists():
         keys = {"strategy": "patch_224", "strategy.stride": stride, "frozen": True}
         trained = bench.job("eoe train", data=bench.data / "glas/manifest.csv", out=bundle, **keys)
         print(f"Its shortcuts: {trained.summary['card']['shortcuts']}")
@@ -31,8 +35,10 @@ def resnet50(bench: Bench, stride: float = 1) -> Path:
 
 
 def main(bench: Bench) -> None:
-    slide, model = bench.data / "bowel/ileum.tif", Classifier.load(resnet50(bench))
-    patches = tile_grid(model.card.strategy, open_slide(slide).file)[0]
+    """Prints the agreement with torch, and the patches per second in each precision."""
+    slide = bench.data / "bowel/ileum.tif"
+    model = Classifier.load(resnet50(bench))
+    patches, _ = tile_grid(model.card.strategy, open_slide(slide).file)
     some = replace(patches, corners=patches.corners[:: len(patches) // 48])
     with torch.no_grad():
         net = restore(model.stored_nets()[CLASSIFIER]).eval()
@@ -46,7 +52,8 @@ def main(bench: Bench) -> None:
         timed = bench.job("eoe predict", data=slide, model=model.source, precision=precision)
         rate = timed.summary["predictions"][0]["patches"] / timed.work_s
         beside = "".join(
-            f", {rate * s / count:.1f} times {name}" for name, (count, s) in peers.items()
+            f", {rate * peer.seconds / peer.patches:.1f} times {name}"
+            for name, peer in peers.items()
         )
         print(f"precision={precision}: {timed}")
         print(f"  {rate:.1f} patches/s, {rate / ceiling:.0%} of the bare model's{beside}")
@@ -56,7 +63,7 @@ def main(bench: Bench) -> None:
 
 
 def overlapping(model: Classifier, slide: Path) -> None:
-    """Each shortcut, allowed or not, against patches that each go through the whole net."""
+    """Compares each speedup, allowed or not, with running every patch through the whole net."""
     exact = None
     for precision, share in itertools.product(("full", "int8"), (False, True)):
         scorer = NetScorer.by(model, Speedup(precision=precision, share=share))

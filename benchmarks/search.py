@@ -1,10 +1,12 @@
-"""`hca search` with its defaults, on one real slide and on two tiled from real ones."""
+"""Times `hca search` with its defaults, on one real slide and on two tiled from real ones."""
 
 from benchmarks.bench import Bench
 
 
 def main(bench: Bench) -> None:
-    usual, seconds = bench.slide(3, 3), {}
+    """Prints the time on threads and on Ray, and the speed against WSInfer."""
+    usual = bench.slide(3, 3)
+    seconds = {}
     for slide, compute in [
         (bench.data / "bowel/ileum.tif", "auto"),
         (usual, "auto"),
@@ -12,7 +14,8 @@ def main(bench: Bench) -> None:
         (bench.slide(10, 9), "ray"),
     ]:
         timed = bench.job("hca search", data=slide, compute=compute)
-        (specimen,), kind = timed.summary["specimens"], timed.summary["workers"]["kind"]
+        (specimen,) = timed.summary["specimens"]
+        kind = timed.summary["workers"]["kind"]
         tissue_mm2 = specimen["funnel"]["in_tissue"] * 0.5**2 / 1e6
         print(f"{slide.name} on {kind}, {tissue_mm2:.0f} mm², {specimen['status']}: {timed}")
         if slide == usual:
@@ -21,4 +24,4 @@ def main(bench: Bench) -> None:
     print(f"{usual.name} on a warm Ray: {seconds['ray']:.1f} s")
     if peer := bench.peer("wsinfer", usual):
         for kind, ours in seconds.items():
-            print(f"on {kind}: {peer[1] / ours:.1f} times WSInfer")
+            print(f"on {kind}: {peer.seconds / ours:.1f} times WSInfer")

@@ -1,6 +1,7 @@
-"""The server under load, beside an empty graph and the command; and the review room's pace."""
+"""Times the server under load, against an empty graph and the command, and the review room."""
 
 import asyncio
+import itertools
 import shutil
 import statistics
 import sys
@@ -15,26 +16,33 @@ from playwright.sync_api import sync_playwright
 from benchmarks.bench import Bench
 from benchmarks.mrna import cohort
 from benchmarks.predict import resnet50
-from benchmarks.servers import Server, free_port, running, wait_for
 from mucosa.libs.mrna.simulation import write_cohort
+from tests.support.servers import Server, free_port, running, wait_for
 
 NEXT_SET_MS = """async () => {
-  await Promise.all([...document.images].map((each) => each.decode()));
+  await Promise.all([...document.images].map((image) => image.decode()));
   const started = performance.now();
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "1", bubbles: true }));
-  await Promise.all([...document.images].map((each) => each.decode()));
+  await Promise.all([...document.images].map((image) => image.decode()));
   await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
   return performance.now() - started;
 }"""
 
 
-def load(requests: list[httpx.Request], clients: int, seconds: float) -> tuple[list[Any], float]:
-    """The answers, and the time until the last. The bodies are encoded beforehand."""
+def send_load(
+    requests: list[httpx.Request], clients: int, seconds: float
+) -> tuple[list[Any], float]:
+    """Sends the requests in rotation, and returns the answers and the time until the last.
+
+    The bodies are encoded beforehand.
+    """
 
     async def client(session: aiohttp.ClientSession) -> None:
         while time.perf_counter() < started + seconds:
-            each = requests[next(turns) % len(requests)]
-            async with session.post(str(each.url), data=each.read(), headers=each.headers) as reply:
+            request = next(next_requests)
+            async with session.post(
+                str(request.url), data=request.read(), headers=request.headers
+            ) as reply:
                 reply.raise_for_status()
                 answers.append(await reply.json())
 
@@ -42,19 +50,24 @@ def load(requests: list[httpx.Request], clients: int, seconds: float) -> tuple[l
         async with aiohttp.ClientSession() as session:
             await asyncio.gather(*(client(session) for _ in range(clients)))
 
-    answers, turns, started = [], iter(range(sys.maxsize)), time.perf_counter()
+    answers = []
+    next_requests = itertools.cycle(requests)
+    started = time.perf_counter()
     asyncio.run(all_clients())
     return answers, time.perf_counter() - started
 
 
 def rate(request: httpx.Request) -> float:
-    load([request], 32, 8)
-    answers, seconds = load([request], 32, 10)
+    """Returns the requests per second that 32 clients get, after a warm-up."""
+    send_load([request], clients=32, seconds=8)
+    answers, seconds = send_load([request], clients=32, seconds=10)
     return len(answers) / seconds
 
 
 def empty_rate(bench: Bench, like: httpx.Request) -> float:
-    port, log = free_port(), bench.work / "empty.log"
+    """Returns the requests per second of a graph that does nothing with the same body."""
+    port = free_port()
+    log = bench.work / "empty.log"
     log.unlink(missing_ok=True)
     with running([sys.executable, "-m", "benchmarks.empty_graph", str(port)], log):
         wait_for(lambda: "ready\n" in log.read_text())
@@ -62,47 +75,54 @@ def empty_rate(bench: Bench, like: httpx.Request) -> float:
 
 
 def main(bench: Bench) -> None:
+    """Prints the throughput of the mRNA score and of the classifier over HTTP."""
     lanes = {69: write_cohort(bench.work / "lanes-small", 0)[0], 800: cohort(bench, 200)}
     for probes, manifest in lanes.items():
-        bench.job("mrna train", data=manifest, out=(model := bench.work / "scorer"), repeats=0)
+        model = bench.work / "scorer"
+        bench.job("mrna train", data=manifest, out=model, repeats=0)
         rows = pd.read_csv(manifest)[:2]
         files = [("lanes", (name, manifest.with_name(name).read_bytes())) for name in rows["path"]]
         with fresh_server(bench, **{"mrna.model": model, "mrna.most": 1}) as server:
             form = {"files": files, "data": {"sites": list(rows["site"])}}
-            ours = rate(request := server.admin.build_request("POST", "/mrna/score", **form))
+            request = server.admin.build_request("POST", "/mrna/score", **form)
+            ours = rate(request)
         empty = empty_rate(bench, request)
         print(f"mRNA, {probes} probes: {ours:.0f}/s, {ours / empty:.0%} of the empty {empty:.0f}/s")
 
-    photographs, model = sorted(bench.data.glob("glas/*.jpg")), resnet50(bench)
+    photographs = sorted(bench.data.glob("glas/*.jpg"))
+    model = resnet50(bench)
     command = bench.job("eoe predict", data=bench.data / "glas/manifest.csv", model=model)
-    ceiling = sum(each["patches"] for each in command.summary["predictions"]) / command.work_s
+    ceiling = sum(image["patches"] for image in command.summary["predictions"]) / command.work_s
     bench.job("hca search", data=bench.data / "bowel/ileum.tif", out=bench.work / "ileum")
     keys = {"eoe.model": model, "runs": bench.work / "ileum", "roots": bench.data}
     with fresh_server(bench, **keys) as server:
-        review(server)
+        time_review_room(server)
         requests = [
             server.admin.build_request(
-                "POST", "/eoe/predict", files={"images": (p.name, p.read_bytes())}
+                "POST", "/eoe/predict", files={"images": (path.name, path.read_bytes())}
             )
-            for p in photographs
+            for path in photographs
         ]
-        load(requests, 8, 15)
-        answers, seconds = load(requests, 8, 25)
-        ours = sum(each["predictions"][0]["patches"] for each in answers) / seconds
+        send_load(requests, clients=8, seconds=15)
+        answers, seconds = send_load(requests, clients=8, seconds=25)
+        ours = sum(answer["predictions"][0]["patches"] for answer in answers) / seconds
         print(f"EoE photographs: {ours:.1f} patches/s, {ours / ceiling:.0%} of the command's")
 
 
 def fresh_server(bench: Bench, **keys: object) -> Server:
+    """Returns a server, not yet started, whose folder is empty."""
     shutil.rmtree(bench.work / "server", ignore_errors=True)
     return Server(bench.work / "server", **keys)
 
 
-def review(server: Server) -> None:
-    reader = server.client(token := server.new_token("reader", "reader"))
+def time_review_room(server: Server) -> None:
+    """Prints how long a reader waits for a tile, and for the next set of candidates."""
+    token = server.new_token("reader", "reader")
+    reader = server.client(token)
     places = [f"{n}/{x}/{y}" for n in range(3) for x in range(12 >> n) for y in range(20 >> n)]
-    tiles = [reader.get(f"/cases/1/slides/0/{each}.jpg").raise_for_status() for each in places]
+    tiles = [reader.get(f"/cases/1/slides/0/{place}.jpg").raise_for_status() for place in places]
     print(
-        f"A tile: {statistics.median(each.elapsed.total_seconds() for each in tiles) * 1e3:.0f} ms"
+        f"A tile: {statistics.median(tile.elapsed.total_seconds() for tile in tiles) * 1e3:.0f} ms"
     )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

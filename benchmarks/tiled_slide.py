@@ -18,14 +18,15 @@ from mucosa.libs.io.files import atomic_path
 from mucosa.libs.slides import Box, open_slide
 
 PANEL_UM = 3072
-# For each shrink, a grid of encoded tiles.
+# Each downsampling factor has a grid of encoded tiles.
 Levels = dict[int, Array]
 
 
 def _like_aperio(tile: Rgb) -> bytes:
-    """The coding and the size of its JPEG 2000 tiles at quality 70."""
+    """Encodes a tile with the coding and the size of Aperio's JPEG 2000 tiles at quality 70."""
     options = {"no_jp2": True, "irreversible": True, "mct": 1, "quality_layers": [15]}
-    Image.fromarray(tile).save(file := io.BytesIO(), "JPEG2000", **options)
+    file = io.BytesIO()
+    Image.fromarray(tile).save(file, "JPEG2000", **options)
     return file.getvalue()
 
 
@@ -38,21 +39,24 @@ ENCODERS: dict[str, Callable[[Rgb], bytes]] = {
 
 @dataclass(frozen=True)
 class Storage:
-    """How a slide is kept in its file."""
+    """Describes how a slide is stored in its file."""
 
     tile_px: int = 256
     codec: str = "jpeg"
     mpp: float = 0.5
     shrinks: tuple[int, ...] = (1, 4, 8)
-    # Rings of panels of glass around the tissue.
+    # This many rings of glass panels surround the tissue.
     glass: int = 0
 
     @property
     def step_px(self) -> int:
-        """Whole tiles at every level."""
+        """Returns the least length at level 0 that is a whole number of tiles at every level."""
         return self.tile_px * max(self.shrinks)
 
     def encoded(self, pixels: Rgb) -> Levels:
+        """Returns the encoded tiles of each level of these pixels."""
+        side = self.tile_px
+
         def tiles(level: Rgb) -> Array:
             grid = np.empty((len(level) // side, level.shape[1] // side), object)
             for row, column in np.ndindex(grid.shape):
@@ -60,15 +64,15 @@ class Storage:
                 grid[row, column] = ENCODERS[self.codec](tile.copy())
             return grid
 
-        side, area = self.tile_px, cv2.INTER_AREA
         return {
             shrink: tiles(
-                cv2.resize(pixels, None, fx=1 / shrink, fy=1 / shrink, interpolation=area)
+                cv2.resize(pixels, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
             )
             for shrink in self.shrinks
         }
 
     def write(self, path: Path, grid_at: Callable[[int], Array]) -> None:
+        """Writes a pyramidal TIFF, whose encoded tiles `grid_at` gives for each shrink."""
         with atomic_path(path) as scratch, tifffile.TiffWriter(scratch, bigtiff=True) as tiff:
             for shrink in self.shrinks:
                 grid = grid_at(shrink)
@@ -101,7 +105,10 @@ CASE = Storage(mpp=0.25)
 def write_tiled_slide(
     path: Path, sources: Sequence[Path], across: int, down: int, storage: Storage
 ) -> None:
-    """Panels of about 3 mm from each source in turn, mirrored so that neighbours differ."""
+    """Writes a slide of panels of about 3 mm, taken from each source in turn.
+
+    Every other panel is mirrored, so that neighbours differ.
+    """
     side = int(PANEL_UM / storage.mpp) // storage.step_px * storage.step_px
 
     @functools.cache
@@ -123,7 +130,10 @@ def write_tiled_slide(
 def write_case(
     folder: Path, sources: Sequence[Path], count: int, size: tuple[int, int]
 ) -> Iterator[Path]:
-    """Slides at 0.25 µm/px, upsampled. Each has its own flip and offset, and wraps around."""
+    """Writes slides upsampled to 0.25 µm/px, and yields their paths.
+
+    Each has its own flip and offset, and wraps around at the edges of its source.
+    """
     views = [(source, flip) for source in sources for flip in ((1, 1), (1, -1), (-1, 1), (-1, -1))]
     rng = np.random.default_rng(0)
     for first, (source, (down, across)) in enumerate(views):

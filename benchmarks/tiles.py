@@ -1,4 +1,4 @@
-"""`eoe tiles`, and reading alone, for the 224 px tiles of the tissue of a gigapixel slide."""
+"""Times `eoe tiles`, and reading alone, for the 224 px tiles of a gigapixel slide."""
 
 from functools import partial
 
@@ -8,8 +8,10 @@ from benchmarks.formats import read_tiles
 
 
 def main(bench: Bench) -> None:
+    """Prints the tiles per second of each, and the speed against ratiopath."""
     slide = bench.slide(6, 5)
-    count, (took, figures) = read_tiles(slide), beside_its_ceiling(partial(read_tiles, slide))
+    count = read_tiles(slide)
+    took, figures = beside_its_ceiling(partial(read_tiles, slide))
     print(f"Reading alone: {figures}")
     rates = {"reading alone": count / took}
     keys = {"data": slide, "strategy": "patch_224", "strategy.stride": 1}
@@ -19,5 +21,5 @@ def main(bench: Bench) -> None:
     rates["written, on Ray Data"] = count / bench.on_warm_ray("eoe tiles", **keys)["seconds"]
     peer = bench.peer("ratiopath", slide)
     for name, rate in rates.items():
-        beside = f", {rate * peer[1] / peer[0]:.1f} times ratiopath" if peer else ""
+        beside = f", {rate * peer.seconds / peer.patches:.1f} times ratiopath" if peer else ""
         print(f"{name}: {rate:,.0f} tiles/s{beside}")

@@ -1,4 +1,4 @@
-"""`eoe train` with a whole ResNet50, beside a plain torch loop and the net on data in memory.
+"""Times `eoe train` with a whole ResNet50, against a plain torch loop and data in memory.
 
 It runs on a GPU if there is one.
 """
@@ -36,10 +36,14 @@ USUAL_AUGMENTATION = transforms.Compose(
 
 
 def rate(batches: Iterable[torch.Tensor], *, tuned: bool) -> float:
-    """Patches per second. Tuned is channels-last, in bfloat16 where the hardware has it."""
+    """Returns the patches per second at which a ResNet50 trains on these batches.
+
+    A `tuned` loop is channels-last, with a fused optimizer, in bfloat16 where the hardware has it.
+    """
     layout = torch.channels_last if tuned else torch.contiguous_format
     net = timm.create_model("resnet50", num_classes=2).to(DEVICE, memory_format=layout)
-    optimizer, stream = torch.optim.AdamW(net.parameters(), fused=tuned), iter(batches)
+    optimizer = torch.optim.AdamW(net.parameters(), fused=tuned)
+    stream = iter(batches)
     labels = torch.arange(BATCH_SIZE, device=DEVICE) % 2
 
     def train(steps: int) -> float:
@@ -58,15 +62,19 @@ def rate(batches: Iterable[torch.Tensor], *, tuned: bool) -> float:
 
 
 def decode(files: list[bytes]) -> torch.Tensor:
-    return torch.stack([USUAL_AUGMENTATION(Image.open(io.BytesIO(each))) for each in files])
+    """Decodes pictures, and returns them as a batch with torchvision's usual augmentation."""
+    return torch.stack([USUAL_AUGMENTATION(Image.open(io.BytesIO(file))) for file in files])
 
 
 def main(bench: Bench) -> None:
-    shutil.rmtree(out := bench.work / "whole-resnet50", ignore_errors=True)
+    """Prints the patches per second of the command and of the two loops."""
+    out = bench.work / "whole-resnet50"
+    shutil.rmtree(out, ignore_errors=True)
     keys = {"data": bench.data / "glas/manifest.csv", "epochs": 3, "watch_share": 0}
     timed = bench.job("eoe train", out=out, **keys)
     tiles = pd.read_parquet(out / ".work/tiles")["image"].tolist()
-    first, *_, last = sorted(each.stat().st_mtime for each in (out / "tensorboard").iterdir())
+    # Each of the three epochs writes one file, so two epochs lie between the first and the last.
+    first, *_, last = sorted(file.stat().st_mtime for file in (out / "tensorboard").iterdir())
     ours = 2 * (len(tiles) // BATCH_SIZE * BATCH_SIZE) / (last - first)
     loader = DataLoader(tiles * STEPS, BATCH_SIZE, num_workers=usable_cores(), collate_fn=decode)
     plain = rate(loader, tuned=False)

@@ -18,11 +18,11 @@ settings.load_profile("repeatable")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Each service starts in one process. Tests without the demo run while it is made."""
-    for each in items:
-        for service in {"cluster", "server", "s3"} & set(each.fixturenames):
-            each.add_marker(pytest.mark.xdist_group(service))
-    items.sort(key=lambda each: ("cluster" not in each.fixturenames, "demo" in each.fixturenames))
+    """Gives each service's tests to one process, and runs tests that need no demo first."""
+    for item in items:
+        for service in {"cluster", "server", "s3"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(service))
+    items.sort(key=lambda item: ("cluster" not in item.fixturenames, "demo" in item.fixturenames))
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +36,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory, worker_id):
-    """One run of `mucosa demo`, whose cohort and model many tests use, in any process."""
+    """Runs `mucosa demo` once for all processes. Many tests use its cohorts and models."""
     own = tmp_path_factory.getbasetemp()
     out = (own if worker_id == "master" else own.parent) / "demo"
     with FileLock(out.with_suffix(".lock")):

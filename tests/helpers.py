@@ -1,4 +1,4 @@
-"""Generated slides, and ways to damage them."""
+"""Generates slides, damages them, and runs commands for the tests."""
 
 import json
 import subprocess
@@ -23,8 +23,8 @@ def fit_in_process(task, seed=0, read_batches=None):
 
     optimizer = make_optimizer(task)
     for index in range(task.schedule.rounds):
-        round_ = start_round(task.schedule, index, (seed,), 1, read_batches)
-        train_round(task, task.net, optimizer, round_)
+        training_round = start_round(task.schedule, index, (seed,), 1, read_batches)
+        train_round(task, task.net, optimizer, training_round)
 
 
 def run_command(*words, **options):
@@ -36,17 +36,32 @@ def summary_of(out):
 
 
 def run_job(command, out, **keys):
-    """The exit status and summary of a command run in this process."""
+    """Runs a command in this process, and returns its exit status and its summary."""
     status = main([*command.split(), f"out={out}", *(f"{k}={v}" for k, v in keys.items())])
     return status, summary_of(out) if Path(out, "summary.json").exists() else None
 
 
 def tissue(height=600, width=800, seed=0, grain=2.0):
-    """Pink and purple mottling."""
+    """Returns pink and purple mottling."""
     rng = np.random.default_rng(seed)
     noise = cv2.GaussianBlur(rng.normal(size=(height, width)), (0, 0), grain)
     amount = np.clip(0.5 + 0.2 * noise / noise.std(), 0, 1)[..., None]
     return ((1 - amount) * (240, 175, 210) + amount * (130, 70, 160)).astype(np.uint8)
+
+
+def epithelium(side, eosinophils):
+    """Returns a cartoon at 0.5 µm/px that the eosinophil starter takes for squamous epithelium."""
+    rng = np.random.default_rng(0)
+    grain = rng.integers(-12, 12, (side, side, 1))
+    pixels = (grain + np.array([215, 160, 205])).astype(np.uint8)
+    nucleus = 85, 45, 125
+    for centre in rng.integers(side, size=(side**2 // 1000, 2)).tolist():
+        cv2.ellipse(pixels, centre, (5, 4), rng.uniform(0, 180), 0, 360, nucleus, cv2.FILLED)
+    for x, y in eosinophils:
+        cv2.circle(pixels, (x, y), 10, (230, 50, 80), cv2.FILLED)
+        for lobe in (-4, 4):
+            cv2.circle(pixels, (x + lobe, y), 3, nucleus, cv2.FILLED)
+    return pixels
 
 
 def write_tiff(path, pixels, mpp=0.5, **options):
@@ -59,7 +74,9 @@ def spoil_tile(path, x, y, how="zeroed", level=0):
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages[level]
         index = y // page.tilelength * page.chunked[1] + x // page.tilewidth
-        start, size = page.dataoffsets[index], page.databytecounts[index]
+        start = page.dataoffsets[index]
+        size = page.databytecounts[index]
+    # The tile is zeroed between these thirds of its bytes.
     first, last = {"zeroed": (0, 3), "cut short": (2, 3), "holed": (1, 2)}[how]
     with Path(path).open("r+b") as file:
         file.seek(start + size * first // 3)

@@ -1,4 +1,4 @@
-"""PostgreSQL, and a Ray cluster with Ray's own autoscaler, for the tests that need them."""
+"""Starts PostgreSQL, and a Ray cluster with Ray's own autoscaler, for the tests that need them."""
 
 import contextlib
 import json
@@ -14,10 +14,11 @@ import httpx
 import psycopg
 import pytest
 
-from benchmarks.servers import descendants, free_port, running, wait_for
 from mucosa.ray_jobs.runtime.cluster import LOCAL_DEFAULTS, NEVER_CALL_OUT
+from tests.support.servers import descendants, free_port, running, wait_for
 
-REPOSITORY, BIN = Path(__file__).parents[1], Path(sys.executable).parent
+REPOSITORY = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
 PASSWORD = "not-for-any-log"
 # Fake nodes share one disk, where each new one would unpack a job's code anew under the others.
 UNPACK_ONCE = """
@@ -33,20 +34,22 @@ class Loaded(plugin.RuntimeEnvPlugin):
 @contextlib.contextmanager
 def postgres():
     """Yields a function that makes an empty database, and gives its URL."""
-    if not (
-        initdb := next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb"))
-    ):
+    initdb = next(Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb"))
+    if not initdb:
         pytest.skip("PostgreSQL is not installed")
-    user, port = "postgres" if os.geteuid() == 0 else None, free_port()
+    user = "postgres" if os.geteuid() == 0 else None
+    port = free_port()
     url = f"postgresql://mucosa:{PASSWORD}@127.0.0.1:{port}"
 
     def new_database():
+        name = f"test_{secrets.token_hex(4)}"
         with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := f'test_{secrets.token_hex(4)}')}")
+            connection.execute(f"CREATE DATABASE {name}")
         return f"{url}/{name}"
 
     with tempfile.TemporaryDirectory() as folder:
-        (password := Path(folder, "password")).write_text(PASSWORD)
+        password = Path(folder, "password")
+        password.write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
         words = ["-U", "mucosa", "-E", "UTF8", "-A", "scram-sha-256", f"--pwfile={password}", "-N"]
@@ -54,14 +57,16 @@ def postgres():
             [initdb, "data", *words], user=user, cwd=folder, check=True, capture_output=True
         )
         words = [Path(initdb).with_name("postgres"), "-D", "data", "-p", str(port), "-k", folder]
-        with running(words, log := Path(folder, "log"), user=user, cwd=folder):
+        log = Path(folder, "log")
+        with running(words, log, user=user, cwd=folder):
             wait_for(lambda: "ready to accept" in log.read_text())
             yield new_database
 
 
 class Cluster:
     def __init__(self, head, environment):
-        self.head, self.environment = head, environment
+        self.head = head
+        self.environment = environment
         self.dashboard = httpx.Client(
             base_url=environment["RAY_API_SERVER_ADDRESS"],
             headers={"authorization": f"Bearer {environment['RAY_AUTH_TOKEN']}"},
@@ -85,12 +90,13 @@ class Cluster:
 
 @contextlib.contextmanager
 def autoscaling_cluster(folder):
-    """A head without CPUs, and up to two nodes of one CPU each, with token authentication on."""
+    """Runs a head without CPUs and up to two nodes of one CPU, with token authentication on."""
     from ray.autoscaler._private.fake_multi_node import node_provider
 
-    module, head_id = node_provider.__name__, node_provider.FAKE_HEAD_NODE_ID
+    module = node_provider.__name__
+    head_id = node_provider.FAKE_HEAD_NODE_ID
     switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
-    commands = (
+    stages = (
         "initialization",
         "setup",
         "head_setup",
@@ -98,7 +104,8 @@ def autoscaling_cluster(folder):
         "head_start_ray",
         "worker_start_ray",
     )
-    port, dashboard_port = free_port(), free_port()
+    port = free_port()
+    dashboard_port = free_port()
     config = {
         "cluster_name": "test",
         "max_workers": 2,
@@ -123,7 +130,7 @@ def autoscaling_cluster(folder):
         **{name: {} for name in ("auth", "docker", "file_mounts")},
         **{
             name: []
-            for name in ("cluster_synced_files", *(f"{each}_commands" for each in commands))
+            for name in ("cluster_synced_files", *(f"{stage}_commands" for stage in stages))
         },
     }
     (folder / "cluster.json").write_text(json.dumps(config))
@@ -150,7 +157,8 @@ def autoscaling_cluster(folder):
     words = [BIN / "ray", "start", "--head", "--block", "--num-cpus=0", f"--port={port}"]
     words += [f"--dashboard-port={dashboard_port}", f"--autoscaling-config={folder}/cluster.json"]
     words += [f"--object-store-memory={300 << 20}", f"--dashboard-agent-listen-port={free_port()}"]
-    with running(words, log := folder / "head.log", env=environment | faking) as head:
+    log = folder / "head.log"
+    with running(words, log, env=environment | faking) as head:
         wait_for(lambda: "--block" in log.read_text() or head.poll() is not None)
         assert head.poll() is None, log.read_text()
         addresses = {

@@ -1,7 +1,8 @@
-"""Jobs and the server on a real head node, whose workers come and go."""
+"""Tests jobs and the server on a real head node, whose workers come and go."""
 
 import contextlib
 import json
+import re
 import shlex
 import shutil
 import threading
@@ -12,13 +13,14 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from benchmarks.servers import free_port, kill_family, running, wait_for
 from mucosa.conf.schema import JOBS
 from mucosa.conf.server import ServerSettings
 from mucosa.libs.version import VERSION
 from tests.helpers import COMMAND, run_job, summary_of
 from tests.services import REPOSITORY, autoscaling_cluster
+from tests.support.servers import free_port, kill_process_tree, running, wait_for
 
+CLUSTER_FILES = "cluster.yaml", "deploy/hospital.yaml"
 SUBMIT = "ray", "job", "submit", "--working-dir", ".", "--", "python", "-m"
 THROUGH_THE_SDK = """
 import json, sys, time
@@ -49,13 +51,15 @@ def slides(cohort, tmp_path_factory):
 
 @contextlib.contextmanager
 def counting_workers(cluster):
-    counts, ended = [], threading.Event()
+    counts = []
+    ended = threading.Event()
 
     def count():
         while not ended.wait(1):
             counts.append(cluster.workers())
 
-    (thread := threading.Thread(target=count)).start()
+    thread = threading.Thread(target=count)
+    thread.start()
     try:
         yield counts
     finally:
@@ -73,20 +77,39 @@ def submit(cluster, *groups):
 
 
 def kill_a_worker(cluster, title):
-    (worker := wait_for(lambda: cluster.processes(title), pause=0.02)[0]).kill()
+    worker = wait_for(lambda: cluster.processes(title), pause=0.02)[0]
+    worker.kill()
     wait_for(lambda: worker not in cluster.processes(title), pause=0.01)
 
 
 def kill_its_node(cluster, title):
     worker = wait_for(lambda: cluster.processes(title), pause=0.02)[0]
-    kill_family(next(each for each in worker.parents() if each.name() == "raylet"))
+    kill_process_tree(next(parent for parent in worker.parents() if parent.name() == "raylet"))
 
 
-@pytest.mark.parametrize("name", ["cluster.yaml", "deploy/hospital.yaml"])
+@pytest.mark.parametrize("name", CLUSTER_FILES)
+def test_a_node_runs_nothing_but_ray_from_its_image(name):
+    # This fills in Ray's defaults, whose setup commands would install a nightly build.
+    config = prepare_config(yaml.safe_load((REPOSITORY / name).read_text()))
+    lines = [
+        line
+        for section in (config, *config["available_node_types"].values())
+        for key, value in section.items()
+        if key.endswith("_commands")
+        for line in value
+    ]
+    commands = [shlex.split(command) for line in lines for command in re.split("[;&|\n]+", line)]
+    assert {" ".join(words[:2]) for words in commands} == {"ulimit -n", "ray stop", "ray start"}
+    (head,) = (words for words in commands if "--head" in words)
+    assert "--dashboard-host=127.0.0.1" in head
+
+
+@pytest.mark.parametrize("name", CLUSTER_FILES)
 def test_the_cluster_files_are_valid(name):
-    config = prepare_config(yaml.safe_load(text := (REPOSITORY / name).read_text()))
+    text = (REPOSITORY / name).read_text()
+    config = prepare_config(yaml.safe_load(text))
     validate_config(config)
-    assert "pip" not in json.dumps(config) and "0.0.0.0" not in text
+    assert "0.0.0.0" not in text
     assert config["docker"]["image"].endswith(f"mucosa:{VERSION}")
     assert "--num-cpus=0" in config["head_start_ray_commands"][-1]
     if config["provider"]["type"] == "aws":
@@ -194,7 +217,7 @@ def test_a_worker_a_node_and_the_driver_die(
         assert driver.wait(900) == 0, (tmp_path / "log").read_text()
     run_job(command, tmp_path / "calm", data=slides, compute="local", **keys)
     pd.testing.assert_frame_equal(
-        *(pd.read_parquet(tmp_path / each / result) for each in ("out", "calm"))
+        *(pd.read_parquet(tmp_path / run / result) for run in ("out", "calm"))
     )
 
 
@@ -207,7 +230,8 @@ def test_a_training_outlives_its_workers_node_and_its_driver(cluster, demo, tmp_
     keys += ["detector.steps=120", "detector.rounds=6", "detector.crop_px=64", "segmenter.steps=4"]
 
     submit(cluster, [entrypoint("eos_train", tmp_path / "calm", keys)])
-    log, words = tmp_path / "out.log", [COMMAND, "eos", "train", f"out={tmp_path}/out", *keys]
+    log = tmp_path / "out.log"
+    words = [COMMAND, "eos", "train", f"out={tmp_path}/out", *keys]
     with running(words, log, env=cluster.environment) as driver:
         wait_for(lambda: "detector: round 1" in log.read_text())
         kill_its_node(cluster, "ray::RayTrainWorker")
@@ -226,7 +250,9 @@ def test_a_deployed_server_grows_and_shrinks_and_needs_a_shared_database(
     cluster, demo, tmp_path, new_postgres_database
 ):
     config = yaml.safe_load((REPOSITORY / "deploy/serve.yaml").read_text())
-    (application,), config["http_options"]["port"] = config["applications"], (port := free_port())
+    (application,) = config["applications"]
+    port = free_port()
+    config["http_options"]["port"] = port
     ServerSettings(**application["args"])
 
     def deploy(**arguments):
@@ -251,23 +277,21 @@ def test_a_deployed_server_grows_and_shrinks_and_needs_a_shared_database(
                     client.post(f"http://127.0.0.1:{port}/eoe/predict", files=files).status_code
                 )
 
-    eoe, answers, ended = (
-        {"model": str(demo / "eoe-train"), "cpus": 1, "most": 2, "idle_s": 2},
-        [],
-        threading.Event(),
-    )
+    eoe = {"model": str(demo / "eoe-train"), "cpus": 1, "most": 2, "idle_s": 2}
+    answers = []
+    ended = threading.Event()
     deploy(database=new_postgres_database(), eoe=eoe)
     wait_for(lambda: state()["status"] == "RUNNING", pause=1)
     assert replicas() == 0
     clients = [threading.Thread(target=classify_until, args=[ended]) for _ in range(8)]
-    for each in clients:
-        each.start()
+    for client in clients:
+        client.start()
     try:
         wait_for(lambda: answers and replicas() == cluster.workers() == 2, pause=1)
     finally:
         ended.set()
-        for each in clients:
-            each.join()
+        for client in clients:
+            client.join()
     assert set(answers) == {200}
     wait_for(lambda: replicas() == 0, pause=1)
 

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from benchmarks.stains import by_colour_statistics, stain_of
 from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances
 from mucosa.libs.eos.anatomy import EPITHELIUM
@@ -17,6 +16,7 @@ from mucosa.libs.eos.settings import Counting
 from mucosa.libs.slides import Box, SlideFile, open_slide
 from mucosa.libs.slides.write import write_slide
 from tests.helpers import run_job, spoil_tile, summary_of
+from tests.support.stains import by_colour_statistics, stain_of
 
 
 def test_cells_in_the_stroma_are_found_and_not_counted(demo):

@@ -1,4 +1,4 @@
-"""Object storage, against SeaweedFS; and disks and files that fail."""
+"""Tests object storage against SeaweedFS, and disks and files that fail."""
 
 import io
 import json
@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 import s3fs
 
-from benchmarks.servers import BUCKET, Relay, object_store, wait_for
 from mucosa.libs.io.files import to_path
 from mucosa.ray_jobs.runtime import lock
 from tests.helpers import COMMAND, run_command, run_job, summary_of
+from tests.support.servers import BUCKET, Relay, object_store, wait_for
 
 S3 = f"s3://{BUCKET}"
 CRASH_ON_POISON = """
@@ -36,7 +36,7 @@ def s3(demo, tmp_path_factory):
             use_listings_cache=False,
         )
         for folder in ("cohorts-0/hca", "cohorts-0/eoe", "hca-train"):
-            for file in filter(lambda each: each.is_file(), (demo / folder).iterdir()):
+            for file in filter(lambda path: path.is_file(), (demo / folder).iterdir()):
                 store.put_file(str(file), f"{S3}/{folder}/{file.name}")
         store.environment = {**os.environ, **keys}
         yield store
@@ -64,7 +64,7 @@ def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
     assert json.loads(s3.cat_file(f"{out}/summary.json"))["slides"] == 4
     pd.testing.assert_frame_equal(candidates(s3.ls(f"{out}/earlier")[0]), expected)
     secret = s3.environment["AWS_SECRET_ACCESS_KEY"]
-    assert not any(secret.encode() in each for each in s3.cat(s3.find(out)).values())
+    assert not any(secret.encode() in content for content in s3.cat(s3.find(out)).values())
 
 
 def test_a_lock_can_be_checked_while_its_holder_renews_it(s3, monkeypatch):
@@ -73,13 +73,15 @@ def test_a_lock_can_be_checked_while_its_holder_renews_it(s3, monkeypatch):
 
     monkeypatch.setattr(os, "environ", s3.environment)
     monkeypatch.setattr(lock, "BEAT_S", 0.001)
-    with lock.only_writer(to_path(out := f"{S3}/renewed")) as check:
+    out = f"{S3}/renewed"
+    with lock.only_writer(to_path(out)) as check:
         wait_for(lambda: check() or beat() > 60, 60, pause=0)
     assert not s3.exists(f"{out}/{lock.LOCK}")
 
 
 def test_training_keeps_its_tiles_checkpoints_and_bundle_in_a_bucket(s3):
-    data, out = f"data={S3}/cohorts-0/eoe/manifest.csv", f"{S3}/models/eoe"
+    data = f"data={S3}/cohorts-0/eoe/manifest.csv"
+    out = f"{S3}/models/eoe"
     keys = "backbone=test_resnet", "weights=none", "epochs=2", "strategy=whole_224", "int8=false"
     done = run_command("eoe", "train", data, f"out={out}", *keys, env=s3.environment)
     assert done.returncode == 0, done.stderr
@@ -98,7 +100,7 @@ def test_only_the_tiles_that_are_needed_are_read(s3, cohort):
     code = f"from mucosa.libs.slides import *; open_slide('{url}').read(Box(600, 600, 600, 300))"
     environment = s3.environment | {"AWS_ENDPOINT_URL": relay.url}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-    assert 0 < sum(relay.answers) < (cohort / "few-cells.tif").stat().st_size / 4
+    assert 0 < sum(relay.sent_sizes) < (cohort / "few-cells.tif").stat().st_size / 4
 
 
 def test_storage_that_fails_for_a_while_and_wrong_credentials(s3, demo, tmp_path):
@@ -114,8 +116,8 @@ def test_storage_that_fails_for_a_while_and_wrong_credentials(s3, demo, tmp_path
     assert subprocess.run(words, env=environment).returncode == 0
     pd.testing.assert_frame_equal(
         *(
-            pd.read_parquet(each / "candidates.parquet")
-            for each in (tmp_path / "out", demo / "hca-search")
+            pd.read_parquet(folder / "candidates.parquet")
+            for folder in (tmp_path / "out", demo / "hca-search")
         )
     )
     done = run_command(
@@ -140,7 +142,8 @@ def test_a_full_disk_leaves_no_half_result(demo, cohort, tmp_path):
 
 
 def test_a_slide_that_crashes_its_reader_fails_alone(demo, cohort, tmp_path):
-    (slides := tmp_path / "slides").mkdir()
+    slides = tmp_path / "slides"
+    slides.mkdir()
     for name in ("poison.tif", "sound.tif"):
         shutil.copy(cohort / "few-cells.tif", slides / name)
     (tmp_path / "sitecustomize.py").write_text(CRASH_ON_POISON)

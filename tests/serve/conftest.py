@@ -1,14 +1,14 @@
 import pytest
 
-from benchmarks.servers import Server
 from tests.helpers import run_job
+from tests.support.servers import Server
 
 HOSTILE = "<img src=x onerror=document.title='run'>=1+1"
 
 
 @pytest.fixture(scope="session")
 def searched(demo, cohort, tmp_path_factory):
-    """Three specimens: with cells, without, and with a missing slide."""
+    """Searches three specimens: one with cells, one without, and one with a missing slide."""
     folder = tmp_path_factory.mktemp("searched")
     rows = [
         "path,patient,label",

@@ -1,4 +1,4 @@
-"""A real `mucosa serve`, beside the commands."""
+"""Tests a real `mucosa serve`, and compares its answers with those of the commands."""
 
 import io
 import subprocess
@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from benchmarks.servers import descendants, wait_for
 from mucosa.serve.replica import run_together
 from tests.helpers import run_job, summary_of
 from tests.services import BIN
+from tests.support.servers import descendants, wait_for
 
 
 def files(field, *paths):
@@ -27,23 +27,22 @@ def lanes_of(demo, patient):
 
 
 def zipped(members):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in members:
             archive.writestr(name, data)
     return [("lanes", ("run.zip", content.getvalue()))]
 
 
 def submit(server, task, *paths, **keys):
-    order = {"task": task, "slides": [{"path": str(path)} for path in paths], **keys}
-    return f"/jobs/{server.admin.post('/jobs', json=order).raise_for_status().json()['id']}"
+    request = {"task": task, "slides": [{"path": str(path)} for path in paths], **keys}
+    return f"/jobs/{server.admin.post('/jobs', json=request).raise_for_status().json()['id']}"
 
 
 def finished(server, job):
     def ended():
-        return (answer := server.admin.get(job).json())["state"] not in (
-            "queued",
-            "running",
-        ) and answer
+        answer = server.admin.get(job).json()
+        return None if answer["state"] in ("queued", "running") else answer
 
     return wait_for(ended, pause=0.3)
 
@@ -60,9 +59,11 @@ def test_calls_of_a_net_are_batched_by_size():
         passes.append(len(pixels))
         return pixels.sum((1, 2, 3))
 
-    passes, pictures = [], [np.ones((2, 4, 4, 3)), np.ones((1, 2, 2, 3)), 2 * np.ones((3, 4, 4, 3))]
-    results = run_together([(net, each) for each in pictures])
-    assert (passes, [each.tolist() for each in results]) == ([5, 1], [[48] * 2, [12], [96] * 3])
+    passes = []
+    batches = [np.ones((2, 4, 4, 3)), np.ones((1, 2, 2, 3)), 2 * np.ones((3, 4, 4, 3))]
+    results = run_together([(net, batch) for batch in batches])
+    assert passes == [5, 1]
+    assert [result.tolist() for result in results] == [[48] * 2, [12], [96] * 3]
 
 
 def test_photographs_get_the_commands_numbers(server, demo):
@@ -91,9 +92,9 @@ def test_lanes_get_the_commands_scores_alone_and_in_a_crowd(server, demo):
         ).json()["scores"]
 
     every = summary_of(demo / "mrna-score")["scores"]
-    before = [each for each in every if each["visit"] == "before"] * 6
+    before = [sample for sample in every if sample["visit"] == "before"] * 6
     with ThreadPoolExecutor(30) as threads:
-        assert list(threads.map(score, before)) == [[each] for each in before]
+        assert list(threads.map(score, before)) == [[sample] for sample in before]
     manifest = demo / "cohorts-0/mrna/therapy.csv"
     archive = zipped(
         (name, manifest.with_name(name).read_bytes()) for name in pd.read_csv(manifest)["path"]
@@ -126,7 +127,8 @@ def test_the_work_up_says_what_disagrees_and_what_failed(server, demo):
 
 
 def test_limits_give_a_refusal(server):
-    Image.new("1", (9000, 9000)).convert("P").save(huge := io.BytesIO(), "PNG")
+    huge = io.BytesIO()
+    Image.new("1", (9000, 9000)).convert("P").save(huge, "PNG")
     refusals = [
         ("/eoe/predict", [("images", ("a.png", huge.getvalue()))], "megapixels"),
         ("/eoe/predict", [("images", ("a.jpg", b"%!PS-Adobe"))], "no JPEG"),
@@ -159,7 +161,8 @@ def test_a_job_gives_the_commands_files(server, demo, tmp_path, task, command, p
     (tmp_path / "m.csv").write_text(f"path\n{demo.resolve()}/cohorts-0/{path}")
     run_job(command, tmp_path / "out", data=tmp_path / "m.csv", model=demo / f"{task}-train")
     answer = finished(server, job)
-    assert (answer["state"], len(answer["cases"])) == ("done", task != "eoe"), answer["error"]
+    assert answer["state"] == "done", answer["error"]
+    assert len(answer["cases"]) == (0 if task == "eoe" else 1)
     assert answer["summary"]["workers"]["kind"] == "serve" and answer["progress"]["parts"]
     assert server.admin.get(f"{job}/{table}").text == (tmp_path / "out" / table).read_text()
 
@@ -186,8 +189,9 @@ def test_overload_and_killed_replicas_give_no_500(server, demo, cohort):
         answers[0].result()
         for name in ("eoe", "hca", "jobs"):
             descendants(server.process, f"ServeReplica:mucosa:{name}")[0].kill()
-    assert {each.result() for each in answers} == {200}
-    assert [each["status"] for each in finished(server, job)["summary"]["specimens"]] == ["ok"] * 12
+    assert {answer.result() for answer in answers} == {200}
+    specimens = finished(server, job)["summary"]["specimens"]
+    assert [specimen["status"] for specimen in specimens] == ["ok"] * 12
     with ThreadPoolExecutor(64) as threads:
         assert set(threads.map(classify, [6] * 64)) == {200, 503}
 
@@ -204,19 +208,18 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
     as_expert = [*words, "--include-path-regex=^/cases"]
     as_expert[2] = f"authorization: Bearer {server.new_token('fuzzer', 'expert')}"
     # The admin comes last, since it revokes users.
-    for each in (as_expert, words):
+    for arguments in (as_expert, words):
         done = subprocess.run(
-            [BIN / "schemathesis", "run", *each], cwd=tmp_path, capture_output=True, text=True
+            [BIN / "schemathesis", "run", *arguments], cwd=tmp_path, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout[-6000:]
 
 
 def test_a_killed_server_loses_no_job_and_no_score(server, cohort):
-    token, done = (
-        server.new_token("survivor", "reader"),
-        submit(server, "hca", cohort / "few-cells.tif"),
-    )
-    result, job = finished(server, done), submit(server, "hca", *many_slides(server, cohort, 12))
+    token = server.new_token("survivor", "reader")
+    done = submit(server, "hca", cohort / "few-cells.tif")
+    result = finished(server, done)
+    job = submit(server, "hca", *many_slides(server, cohort, 12))
     wait_for(lambda: server.admin.get(job).json()["progress"].get("done"))
     server.client(token).post("/cases/1/scores", json={"set_number": 2, "score": 4, "seconds": 1})
 
@@ -226,6 +229,5 @@ def test_a_killed_server_loses_no_job_and_no_score(server, cohort):
     assert server.client(token).get("/cases/1/reading").json()["scores"][:2] == [None, 4]
     assert server.admin.get(done).json() == result
     answer = finished(server, job)
-    assert (answer["state"], len(answer["cases"])) == ("done", 12) and answer["summary"][
-        "slides_reused"
-    ]
+    assert (answer["state"], len(answer["cases"])) == ("done", 12)
+    assert answer["summary"]["slides_reused"]

@@ -1,4 +1,4 @@
-"""The review room, in headless Chromium."""
+"""Tests the review room in headless Chromium."""
 
 import shutil
 
@@ -14,13 +14,14 @@ def signed_in(server):
         pytest.skip("Chromium is not installed")
     faults = []
 
+    def note_if_foreign(request):
+        if not request.url.startswith((server.url, "data:")):
+            faults.append(request.url)
+
     def sign_in(token):
         page = browser.new_page(viewport={"width": 1500, "height": 900})
         page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "request",
-            lambda each: each.url.startswith((server.url, "data:")) or faults.append(each.url),
-        )
+        page.on("request", note_if_foreign)
         page.goto(server.url)
         page.get_by_label("Your token").fill(token)
         page.keyboard.press("Enter")
@@ -37,12 +38,13 @@ def signed_in(server):
 def score(page, keys):
     for key in keys:
         expect(page.locator(".three img")).to_have_count(3)
-        page.evaluate("Promise.all([...document.images].map((each) => each.decode()))")
+        page.evaluate("Promise.all([...document.images].map((image) => image.decode()))")
         page.keyboard.press(key)
 
 
 def test_an_expert_finds_a_cell_signs_and_marks_it(server, signed_in):
-    page = signed_in(token := server.new_token("page expert", "expert"))
+    token = server.new_token("page expert", "expert")
+    page = signed_in(token)
     page.get_by_role("link", name="<img src=x").first.click()
     expect(page.get_by_text("Set 1 of 12")).to_be_visible()
     with page.expect_response("**/slides/0/0/**") as tile:

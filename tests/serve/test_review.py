@@ -1,4 +1,4 @@
-"""The review room's API, without Ray, on both databases."""
+"""Tests the review room's API without Ray, on both databases."""
 
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -22,7 +22,9 @@ from mucosa.serve.api.routes import make_api
 from mucosa.serve.context import ServerContext
 from tests.helpers import difference, run_job, spoil_tile
 
-CELLS, BARE, LOST = "/cases/1", "/cases/2", "/cases/3"
+CELLS = "/cases/1"
+BARE = "/cases/2"
+LOST = "/cases/3"
 ADEQUATE = "one specimen, and adequate"
 
 
@@ -68,7 +70,8 @@ def test_the_migrations_make_the_tables_and_a_later_format_is_refused(room):
 
 
 def test_absent_takes_every_set_and_an_adequate_specimen(room):
-    expert, other = room.user("E", "expert"), room.user("F", "expert")
+    expert = room.user("E", "expert")
+    other = room.user("F", "expert")
     assert "every set" in read(expert, BARE, [1] * 11, adequacy=ADEQUATE).json()["detail"]
     assert "adequate" in read(expert, BARE, [1] * 12).json()["detail"]
     assert read(expert, BARE, [], adequacy=ADEQUATE).json()["outcome"] == "ganglion cells absent"
@@ -86,7 +89,9 @@ def test_absent_takes_every_set_and_an_adequate_specimen(room):
 
 
 def test_readers_are_blind_and_doubt_goes_to_the_experts(room):
-    one, other, expert = room.user("A"), room.user("B"), room.user("E", "expert")
+    one = room.user("A")
+    other = room.user("B")
+    expert = room.user("E", "expert")
     untouched = other.get("/cases").json()
     assert 'score"' not in one.get(f"{CELLS}/reading").text + one.get(CELLS).text
     for hidden in ("marks", "pictures/layers-0.png", "report.html"):
@@ -101,15 +106,16 @@ def test_readers_are_blind_and_doubt_goes_to_the_experts(room):
     assert [other.get(path).status_code for path in ("/study", "/users", "/jobs")] == [403] * 3
     assert room.admin.get(f"{CELLS}/reading").status_code == 403
 
-    assert [each["id"] for each in expert.get("/cases").json() if each["awaits_expert"]] == [1]
+    assert [case["id"] for case in expert.get("/cases").json() if case["awaits_expert"]] == [1]
     read(expert, CELLS, [5])
-    assert not any(each["awaits_expert"] for each in expert.get("/cases").json())
+    assert not any(case["awaits_expert"] for case in expert.get("/cases").json())
     assert "my secret" not in expert.get(f"{CELLS}/report.html").text
     assert "my secret" in room.admin.get(f"{CELLS}/report.html").text
 
 
 def test_nothing_is_overwritten_not_by_a_new_search_either(room, demo, cohort, tmp_path):
-    reader, slide = room.user("A"), shutil.copy(cohort / "few-cells.tif", tmp_path / "a.tif")
+    reader = room.user("A")
+    slide = shutil.copy(cohort / "few-cells.tif", tmp_path / "a.tif")
 
     def search_and_add():
         run_job("hca search", tmp_path / "run", data=slide, model=demo / "hca-train")
@@ -146,27 +152,26 @@ def test_a_time_says_its_zone(room):
 
 
 def test_the_reader_study(room):
-    expert, reader = room.user("E", "expert"), room.user("<b>A")
+    expert = room.user("E", "expert")
+    reader = room.user("<b>A")
     for client in (expert, reader):
         read(client, CELLS, [5, 5])
         read(client, BARE, [1] * 12, adequacy=ADEQUATE)
     read(reader, LOST, [])
     study = room.admin.get("/study").json()
     figures = {
-        each["name"]: (
-            each["accuracy"]["count"],
-            each["accuracy"]["total"],
-            each["referred"]["count"],
-            each["median_seconds"],
+        row["name"]: (
+            row["accuracy"]["count"],
+            row["accuracy"]["total"],
+            row["referred"]["count"],
+            row["median_seconds"],
         )
-        for each in study["readers"]
+        for row in study["readers"]
     }
     assert figures == {"E": (1, 2, 0, 15), "<b>A": (0, 1, 2, 5)}
     assert study["agreement"][0]["kappa"] == pytest.approx((0.5 - 0.25) / 0.75, abs=1e-3)
-    assert ([each["id"] for each in study["differing"]], study["records_not_understood"]) == (
-        [1],
-        ["positive"],
-    )
+    assert [case["id"] for case in study["differing"]] == [1]
+    assert study["records_not_understood"] == ["positive"]
     for page in ("/study.html", f"{CELLS}/report.html"):
         assert not any(tag in room.admin.get(page).text for tag in ("<b>A", "<img src=x"))
 
@@ -203,8 +208,8 @@ def test_marks_come_back_as_training_labels(room, cohort, tmp_path):
     assert run_job("review export", tmp_path / "out", **keys)[0] == 0
 
     old, new = (
-        read_labels(each, None, BOWEL, {})
-        for each in read_entries(str(tmp_path / "out/manifest.csv"))
+        read_labels(entry, None, BOWEL, {})
+        for entry in read_entries(str(tmp_path / "out/manifest.csv"))
     )
     assert (len(old.cells), new.entry.patient) == (40, expert.get(CELLS).json()["case"])
     np.testing.assert_allclose(new.cells, [[first["x"], first["y"]], [500, 900]])
@@ -215,14 +220,14 @@ def test_marks_come_back_as_training_labels(room, cohort, tmp_path):
 
 
 def test_a_corrected_count_is_each_reviewers_own(room):
-    one, other = room.user("A"), room.user("B")
+    one = room.user("A")
+    other = room.user("B")
     case = next(
-        f"/cases/{each['id']}"
-        for each in one.get("/cases").json()
-        if each["specimen"] == "active.tif"
+        f"/cases/{row['id']}" for row in one.get("/cases").json() if row["specimen"] == "active.tif"
     )
     field = one.get(f"{case}/marks").json()
-    (x, y), peak = field["counted"][0], field["by_model"]["peak_count"]
+    x, y = field["counted"][0]
+    peak = field["by_model"]["peak_count"]
     assert len(field["counted"]) == peak
     assert (
         len(
@@ -240,7 +245,8 @@ def test_a_corrected_count_is_each_reviewers_own(room):
 
 
 def test_tiles_are_the_slide_and_damage_is_red(demo, cohort, tmp_path):
-    spoil_tile(slide := shutil.copy(cohort / "few-cells.tif", tmp_path / "a.tif"), 1024, 1024)
+    slide = shutil.copy(cohort / "few-cells.tif", tmp_path / "a.tif")
+    spoil_tile(slide, 1024, 1024)
     run_job("hca search", tmp_path / "run", data=slide, model=demo / "hca-train")
     room = Room(tmp_path / "server", runs=(str(tmp_path / "run"),), roots=(str(tmp_path),))
 
@@ -255,7 +261,8 @@ def test_tiles_are_the_slide_and_damage_is_red(demo, cohort, tmp_path):
 
 
 def test_no_request_reads_outside_the_roots(cohort, searched, tmp_path):
-    (root := tmp_path / "root").mkdir()
+    root = tmp_path / "root"
+    root.mkdir()
     shutil.copy(cohort / "few-cells.tif", tmp_path / "outside.tif")
     (root / "link.tif").symlink_to(tmp_path / "outside.tif")
     (root / "run").symlink_to(searched)
@@ -286,10 +293,9 @@ def test_no_request_reads_outside_the_roots(cohort, searched, tmp_path):
 
 def test_every_route_but_health_needs_a_token(tmp_path):
     room = Room(tmp_path / "server")
-    stranger, paths = (
-        room.client("wrong"),
-        room.api.openapi()["paths"] | {"/": ["get"], "/docs": ["get"], "/pages/room.js": ["get"]},
-    )
+    stranger = room.client("wrong")
+    pages = {"/": ["get"], "/docs": ["get"], "/pages/room.js": ["get"]}
+    paths = room.api.openapi()["paths"] | pages
     statuses = {
         path: {stranger.request(method, path).status_code for method in methods}
         for path, methods in paths.items()

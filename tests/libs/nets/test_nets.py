@@ -34,8 +34,10 @@ def test_batching_changes_nothing(tmp_path):
     net = OnnxNet(load_model().stored_nets()["proposer"])
     boxes = [Box(0, 0, 64, 64), Box(64, 0, 64, 64), Box(0, 64, 96, 64), Box(9, 9, 64, 64)]
     results = []
-    for net.batch_px in (1, 1 << 20):
-        results.append(np.concatenate([each.ravel() for _, each in predict(net, slide, boxes, [])]))
+    for batch_px in (1, 1 << 20):
+        net.batch_px = batch_px
+        outputs = predict(net, slide, boxes, [])
+        results.append(np.concatenate([logits.ravel() for _, logits in outputs]))
     np.testing.assert_allclose(*results, atol=1e-4)
 
 
@@ -63,8 +65,8 @@ def test_a_backbone_cannot_name_a_hub():
 
 def test_continuing_with_a_new_class_keeps_what_was_learned():
     earlier = load_model().stored_nets()["proposer"]
-    schedule = NetConfig(backbone="unused", mpp=9, steps=1, learning_rate=1)
-    net = starting_net(schedule, ("Immature ganglion cell",), 4, earlier)
+    config = NetConfig(backbone="unused", mpp=9, steps=1, learning_rate=1)
+    net = starting_net(config, ("Immature ganglion cell",), 4, earlier)
     assert net.spec.classes == ("Ganglion cell", "Immature ganglion cell")
     np.testing.assert_allclose(
         TorchNet(net, net.spec)(BATCH)[..., :1], OnnxNet(earlier)(BATCH), atol=1e-3

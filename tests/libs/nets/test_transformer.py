@@ -48,8 +48,10 @@ def test_continuing_keeps_the_window_and_what_was_learned(stored):
 @pytest.mark.parametrize(("name", "scores"), [("segmenter", softmax), ("verifier", sigmoid)])
 def test_the_starters_runtimes_agree_on_real_tissue(real_data, name, scores):
     stored = load_model().stored_nets()[name]
-    slide, spec = open_slide(real_data / "bowel/ileum.tif"), stored.spec
+    slide = open_slide(real_data / "bowel/ileum.tif")
+    spec = stored.spec
     pixels = slide.read(Box.around(800 / spec.mpp, 1500 / spec.mpp, spec.window_px), spec.mpp)[None]
-    on_cpu, in_torch = OnnxNet(stored)(pixels), TorchNet(restore(stored), spec)(pixels)
-    assert np.abs(scores(on_cpu) - scores(in_torch)).mean() < 0.02
-    assert np.corrcoef(on_cpu.ravel(), in_torch.ravel())[0, 1] > 0.98
+    in_onnx = OnnxNet(stored)(pixels)
+    in_torch = TorchNet(restore(stored), spec)(pixels)
+    assert np.abs(scores(in_onnx) - scores(in_torch)).mean() < 0.02
+    assert np.corrcoef(in_onnx.ravel(), in_torch.ravel())[0, 1] > 0.98

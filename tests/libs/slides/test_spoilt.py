@@ -2,12 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.spoilt import SPOILS, count_spoilt
 from mucosa.libs.domain_shift import USUAL, departures, limits_of
 from mucosa.libs.slides import open_slide
 from mucosa.libs.slides.quality.focus import soft_squares
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from tests.helpers import GLASS, difference, tissue, write_tiff
+from tests.support.spoilt import SPOILS, count_spoilt
 
 
 def on_glass():
@@ -46,7 +46,8 @@ def test_a_pen_line_around_the_tissue_hides_nothing(tmp_path):
 
 
 def test_a_file_that_ends_in_zeros_is_damaged_even_beyond_its_tissue(tmp_path):
-    (pixels := on_glass())[540:] = 0
+    pixels = on_glass()
+    pixels[540:] = 0
     (damage,) = found_in(tmp_path, pixels).damage
     assert damage.box.y == pytest.approx(540, abs=4)
 
@@ -59,9 +60,9 @@ def test_focus_is_judged_in_tissue_as_pale_as_submucosa(blur_px, soft):
 
 
 def test_limits_admit_every_training_slide_and_keep_an_earlier_models():
-    trained = [{"depth": each} for each in (0.1, 0.8, 0.8, 0.8, 0.8)]
+    trained = [{"depth": depth} for depth in (0.1, 0.8, 0.8, 0.8, 0.8)]
     limits = limits_of(trained, {"depth": (1, 3)})
-    assert not any(departures("a", each, limits) for each in [*trained, {"depth": 2.9}])
+    assert not any(departures("a", slide, limits) for slide in [*trained, {"depth": 2.9}])
     assert "too faint" in departures("a", {"depth": 0.05}, limits)[0]
 
 

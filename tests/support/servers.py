@@ -1,4 +1,4 @@
-"""Real servers on loopback, for benchmarks and tests. Each ends with its block."""
+"""Runs real servers on the loopback address, each for the length of a `with` block."""
 
 import contextlib
 import json
@@ -17,11 +17,12 @@ import psutil
 import s3fs
 
 BUCKET = "slides"
-# Above those of Ray's workers, and below those that the kernel lends to any connection.
+# These lie above the ports of Ray's workers, and below the kernel's ephemeral ports.
 QUIET_PORTS = range(20_000, 32_768)
 
 
 def free_port() -> int:
+    """Returns a port on which nothing listens."""
     while True:
         port = secrets.choice(QUIET_PORTS)
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
@@ -29,6 +30,7 @@ def free_port() -> int:
 
 
 def wait_for(condition: Callable[[], Any], seconds: float = 400, pause: float = 0.1) -> Any:
+    """Polls the condition until it gives a true value, and returns that value."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -37,14 +39,14 @@ def wait_for(condition: Callable[[], Any], seconds: float = 400, pause: float = 
     return result
 
 
-def kill_family(process: psutil.Process) -> None:
-    """Returns when all of it has let go of its ports and files."""
+def kill_process_tree(process: psutil.Process) -> None:
+    """Kills a process and its descendants, and waits until they have freed ports and files."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        family = [process, *process.children(recursive=True)]
-        for each in family:
+        tree = [process, *process.children(recursive=True)]
+        for member in tree:
             with contextlib.suppress(psutil.NoSuchProcess):
-                each.kill()
-        wait_for(lambda: all(map(_has_ended, family)), pause=0.02)
+                member.kill()
+        wait_for(lambda: all(map(_has_ended, tree)), pause=0.02)
         process.wait()
 
 
@@ -57,29 +59,34 @@ def _has_ended(process: psutil.Process) -> bool:
 
 
 def descendants(process: psutil.Process, title: str) -> list[psutil.Process]:
+    """Returns the descendants of a process whose command line has `title` near its start."""
     found = []
-    for each in process.children(recursive=True):
+    for child in process.children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [each] * (title in " ".join(each.cmdline()[:3]))
+            if title in " ".join(child.cmdline()[:3]):
+                found.append(child)
     return found
 
 
 @contextlib.contextmanager
 def running(words: list[str], log: Path, **options: Any) -> Iterator[psutil.Popen]:
+    """Runs a command for the length of the block, and appends its output to `log`."""
     with log.open("a") as file:
         process = psutil.Popen(words, stdout=file, stderr=subprocess.STDOUT, **options)
     try:
         yield process
     finally:
-        kill_family(process)
+        kill_process_tree(process)
 
 
 class Server:
-    """`mucosa serve`, with its admin's client."""
+    """Runs `mucosa serve` for the length of a block, and holds its admin's client."""
 
     def __init__(self, out: Path, **keys: object) -> None:
-        self.out, self._log = out, out.with_suffix(".log")
-        self.url = f"http://127.0.0.1:{(port := free_port())}"
+        port = free_port()
+        self.out = out
+        self.url = f"http://127.0.0.1:{port}"
+        self._log = out.with_suffix(".log")
         self._words = [
             f"{key}={value}" for key, value in {"out": out, "port": port, **keys}.items()
         ]
@@ -101,23 +108,27 @@ class Server:
         self._stack.close()
 
     def client(self, token: str) -> httpx.Client:
+        """Returns a client that signs in with this token."""
         headers = {"authorization": f"Bearer {token}"}
         return httpx.Client(base_url=self.url, headers=headers, timeout=180, trust_env=False)
 
     def new_token(self, name: str, role: str) -> str:
+        """Creates a user, and returns their token."""
         return str(self.admin.post("/users", json={"name": name, "role": role}).json()["token"])
 
 
 @contextlib.contextmanager
 def object_store(folder: Path) -> Iterator[dict[str, str]]:
-    """SeaweedFS with one bucket. Yields the environment that reaches it."""
-    key, secret = "mucosa", secrets.token_hex()
+    """Runs SeaweedFS with one bucket, and yields the environment variables that reach it."""
+    key = "mucosa"
+    secret = secrets.token_hex()
     user = {
         "name": key,
         "credentials": [{"accessKey": key, "secretKey": secret}],
         "actions": ["Admin"],
     }
-    (settings := folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    settings = folder / "s3.json"
+    settings.write_text(json.dumps({"identities": [user]}))
     parts = "master", "volume", "filer", "s3"
     ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
     words = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", f"-s3.config={settings}"]
@@ -134,7 +145,7 @@ def object_store(folder: Path) -> Iterator[dict[str, str]]:
         return False
 
     with running(words, folder / "weed.log", cwd=folder):
-        wait_for(takes_a_file, 90, 0.5)
+        wait_for(takes_a_file, seconds=90, pause=0.5)
         yield {
             "AWS_ENDPOINT_URL": url,
             "AWS_ACCESS_KEY_ID": key,
@@ -144,21 +155,28 @@ def object_store(folder: Path) -> Iterator[dict[str, str]]:
 
 
 class Relay:
-    """Stands before a server, counts what it sends, and can be cut."""
+    """Forwards TCP connections to a local server, and counts the bytes that it sends back.
+
+    While `is_cut` is set, it drops every connection.
+    """
 
     def __init__(self, url: str) -> None:
-        self.is_cut, self.answers = False, list[int]()
-        self._target, self._door = httpx.URL(url).port, socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{self._door.getsockname()[1]}"
+        self.is_cut = False
+        self.sent_sizes: list[int] = []  # of each chunk from the server, in bytes
+        self._server_port = httpx.URL(url).port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self) -> None:
         while True:
-            client = self._door.accept()[0]
-            server = socket.create_connection(("127.0.0.1", self._target))
-            for ends in ((client, server, []), (server, client, self.answers)):
-                ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=self._pump, args=ends, daemon=True).start()
+            client = self._listener.accept()[0]
+            server = socket.create_connection(("127.0.0.1", self._server_port))
+            for source, target, sizes in ((client, server, []), (server, client, self.sent_sizes)):
+                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                threading.Thread(
+                    target=self._pump, args=(source, target, sizes), daemon=True
+                ).start()
 
     def _pump(self, source: socket.socket, target: socket.socket, sizes: list[int]) -> None:
         with source, contextlib.suppress(OSError):

@@ -8,11 +8,12 @@ import numpy as np
 from mucosa.libs.arrays import Array, Rgb
 from mucosa.libs.slides import open_slide
 
+# This table has the optical density of each 8-bit value.
 DENSITY = np.log(255 / np.arange(256).clip(2)).astype(np.float32)
 
 
 def stain_of(path: Path, mpp: float | None = None) -> Rgb:
-    """A sample of the slide's stained pixels."""
+    """Returns a sample of the slide's stained pixels."""
     slide = open_slide(path, mpp)
     pixels = slide.read(slide.bounds(2), 2)[::4, ::4].reshape(-1, 3)
     density = DENSITY[pixels]
@@ -20,16 +21,23 @@ def stain_of(path: Path, mpp: float | None = None) -> Rgb:
 
 
 def by_stain_vectors(pixels: Rgb, own: Rgb, other: Rgb) -> Rgb:
-    """Macenko's way. Blood in a slide pulls its eosin vector away, and spoils the likeness."""
-    (stains, amounts), (other_stains, other_amounts) = map(_stain_vectors, (own, other))
+    """Recolours pixels from the stain sample `own` to `other`, by Macenko's method.
+
+    Blood in a slide pulls its eosin vector away, and spoils the likeness.
+    """
+    stains, amounts = _stain_vectors(own)
+    other_stains, other_amounts = _stain_vectors(other)
     change = np.linalg.pinv(stains) @ np.diag(other_amounts / amounts) @ other_stains
     density = cv2.transform(cv2.LUT(pixels, DENSITY), -change.T)
     return cv2.convertScaleAbs(cv2.exp(density), alpha=255)
 
 
 def by_colour_statistics(pixels: Rgb, own: Rgb, other: Rgb) -> Rgb:
-    """Reinhard's way: tissue gets the other's mean and spread in CIELAB, and glass stays."""
-    source, target = (cv2.cvtColor(each[None], cv2.COLOR_RGB2Lab)[0] for each in (own, other))
+    """Recolours pixels from the stain sample `own` to `other`, by Reinhard's method.
+
+    Tissue gets the other's mean and standard deviation in CIELAB, and glass stays as it is.
+    """
+    source, target = (cv2.cvtColor(sample[None], cv2.COLOR_RGB2Lab)[0] for sample in (own, other))
     gain = target.std(0) / source.std(0)
     change = np.column_stack([np.diag(gain), target.mean(0) - gain * source.mean(0)])
     lab = cv2.transform(cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab), change)
@@ -38,7 +46,7 @@ def by_colour_statistics(pixels: Rgb, own: Rgb, other: Rgb) -> Rgb:
 
 
 def _stain_vectors(sample: Rgb) -> tuple[Array, Array]:
-    """The two, and how much of each a dark pixel holds."""
+    """Returns the two stain vectors, and how much of each stain a dark pixel holds."""
     density = DENSITY[sample]
     plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
     plane *= np.sign(plane[0])

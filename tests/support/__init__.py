@@ -1,0 +1,1 @@
+"""Holds what the tests and the benchmarks share."""
