@@ -25,7 +25,7 @@ class Status(StrEnum):
         return kinds.pop() if len(kinds) == 1 else cls.INCOMPLETE
 
 
-class SlideCoverage(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class SlideCoverage(BaseModel, frozen=True):
     """Records what could be judged of one slide, for the search, the count and the classifier."""
 
     # This is false if the slide gave no result at all.

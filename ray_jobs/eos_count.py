@@ -20,7 +20,7 @@ from mucosa.libs.io.tables import csv_text
 from mucosa.libs.manifest import ManifestRow, left_out_of, read_entries
 from mucosa.libs.reports.page import MOST_ILLUSTRATED
 from mucosa.libs.reports.pictures import jpeg
-from mucosa.libs.review.case import count_case
+from mucosa.libs.review.new_cases import count_case
 from mucosa.libs.status import Status
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute

@@ -32,6 +32,8 @@ def read_annotations(path: Location, origin: tuple[int, int] = (0, 0)) -> list[S
         raise InputError(f"{path} does not exist") from error
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} is damaged or truncated ({error}); copy it again") from error
+    except RuntimeError as error:  # zipfile raises it for a password or an unknown compression
+        raise InputError(f"{path.name} cannot be unpacked ({error}); unpack it first") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path.name} holds over {MAX_BYTES // 10**6} MB of annotations")
     text = decode_text(content).strip()

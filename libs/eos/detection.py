@@ -12,7 +12,7 @@ from mucosa.libs.cells.slide_scan import HIDDEN_REACH_UM, SlideScan
 from mucosa.libs.eos.anatomy import EPITHELIUM, OTHER, STROMA
 from mucosa.libs.eos.model import DETECTOR, EosModel
 from mucosa.libs.io.files import Location
-from mucosa.libs.io.packed import PackedArray
+from mucosa.libs.io.packed import PackedArray, PackedRgb
 from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.raster import Raster, dilate, opened, patches_at
@@ -32,6 +32,7 @@ SURELY_STROMA = 0.8
 MIN_SURE_SHARE = 0.15
 # A slide that could not be read has no maps.
 NO_MAP = np.zeros((0, 0), bool)
+NO_PREVIEW = np.zeros((1, 1, 3), np.uint8)
 
 
 class CountCoverage(SlideCoverage, frozen=True):
@@ -46,7 +47,7 @@ class CountCoverage(SlideCoverage, frozen=True):
     epithelium_mask: PackedArray = NO_MAP
     unsearched: PackedArray = NO_MAP
     # This is an RGB picture of the same area.
-    preview: PackedArray = NO_MAP
+    preview: PackedRgb = NO_PREVIEW
 
     @property
     def epithelium(self) -> Raster:

@@ -49,10 +49,10 @@ def density_map(detections: Detections, count: Count, settings: Counting) -> byt
     return jpeg(picture)
 
 
-def field_frame(count: Count, slide_mpp: float) -> tuple[Box, float]:
+def field_frame(centre_px: ArrayLike, field_mm2: float, slide_mpp: float) -> tuple[Box, float]:
     """Returns the box of the peak field's picture in its own pixels, and their size in microns."""
-    mpp = 2 * (field_radius_um(count.field_mm2) + 2 * RING_UM) / FIELD_PX
-    x, y = np.array([count.x, count.y]) * slide_mpp / mpp
+    mpp = 2 * (field_radius_um(field_mm2) + 2 * RING_UM) / FIELD_PX
+    x, y = np.array(centre_px) * slide_mpp / mpp
     return Box.around(x, y, FIELD_PX), mpp
 
 
@@ -61,7 +61,7 @@ def peak_field(file: SlideFile, detections: Detections, count: Count) -> tuple[b
 
     The marked one has a green ring on each counted cell, and an amber one on each doubtful cell.
     """
-    box, mpp = field_frame(count, detections.coverage.mpp)
+    box, mpp = field_frame(np.array([count.x, count.y]), count.field_mm2, detections.coverage.mpp)
     pixels, _ = file.open().read_with_damage(box, mpp)
     picture = np.array(pixels, order="C")
     unmarked = jpeg(picture, 90)

@@ -4,7 +4,6 @@ import math
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from mucosa.libs.arrays import Array, Points
 
@@ -19,6 +18,8 @@ def densest_circle(points_um: Points, radius_um: float) -> tuple[int, Array]:
 
     The search is a branch and bound over squares of possible centres.
     """
+    from scipy.spatial import KDTree  # It is slow to import, and a ganglion search does without.
+
     if not len(points_um):
         return 0, np.zeros(2)
     tree = KDTree(points_um, balanced_tree=False)

@@ -6,11 +6,13 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
+import simplejpeg
 from pydantic import PlainSerializer, PlainValidator
 
-from mucosa.libs.arrays import Array
+from mucosa.libs.arrays import Array, Rgb
 
 CODEC = "zstd"
+JPEG_QUALITY = 90
 
 
 def _pack(values: Array) -> str:
@@ -30,4 +32,19 @@ def _unpack(value: Array | str) -> Array:
     return values
 
 
+def _pack_rgb(pixels: Rgb) -> str:
+    jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), JPEG_QUALITY)
+    return base64.b64encode(jpeg).decode()
+
+
+def _unpack_rgb(value: Rgb | str) -> Rgb:
+    if not isinstance(value, str):
+        return value
+    return np.asarray(simplejpeg.decode_jpeg(base64.b64decode(value)))
+
+
+# This loses a little, so it is only for pictures that people look at.
+PackedRgb = Annotated[
+    Rgb, PlainValidator(_unpack_rgb), PlainSerializer(_pack_rgb, when_used="json")
+]
 PackedArray = Annotated[Array, PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")]

@@ -1,7 +1,7 @@
 """Scores and calls samples. A result depends only on the sample's own lanes and the model."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -40,6 +40,15 @@ class Score(BaseModel, frozen=True):
     reasons: list[str] = []
 
 
+@dataclass(frozen=True)
+class ScreenedSource:
+    """Holds the samples of a source, with only the lanes that are fit to be scored."""
+
+    cohort: Cohort
+    # For each sample, these name the failed checks that the model's `qc=` lets pass.
+    notes: list[list[str]]
+
+
 def score_source(
     model: FittedModel, source: Source, code_sets: Collection[str] = ()
 ) -> list[Score]:
@@ -47,18 +56,35 @@ def score_source(
 
     A lane is left out if it fails QC, holds no RNA, or is unlike the training cohort.
     """
+    return score_screened(model, [screen_source(model, source, code_sets)])[0]
+
+
+def screen_source(
+    model: FittedModel, source: Source, code_sets: Collection[str] = ()
+) -> ScreenedSource:
+    """Runs every check on a source's lanes, and leaves out those that are not fit to be scored."""
     checked = _check_source(model, source, code_sets)
     cohort = assemble_cohort(source.samples(), checked, model.card.layout)
-    cohort = _without_outliers(cohort, model)
-    scores = score_cohort(cohort, model.scorers, model.card.positive)
-    for sample, score in zip(cohort.samples, scores, strict=True):
-        checks = (checked.checks[lane] for lane in sample.lanes.values())
-        score.reasons.extend(
+    notes = [
+        [
             f"{check.lane} passes under qc={model.card.recipe.qc}, although {check.reason}"
-            for check in checks
+            for check in (checked.checks[lane] for lane in sample.lanes.values())
             if check.passed and check.reason
-        )
-    return scores
+        ]
+        for sample in cohort.samples
+    ]
+    return ScreenedSource(_without_outliers(cohort, model), notes)
+
+
+def score_screened(model: FittedModel, sources: Sequence[ScreenedSource]) -> list[list[Score]]:
+    """Scores several sources as one batch, and returns the scores of each."""
+    cohort = Cohort.joined([source.cohort for source in sources])
+    scores = iter(score_cohort(cohort, model.scorers, model.card.positive))
+    return [[_with_notes(next(scores), notes) for notes in source.notes] for source in sources]
+
+
+def _with_notes(score: Score, notes: list[str]) -> Score:
+    return score.model_copy(update={"reasons": score.reasons + notes})
 
 
 def cohort_for(model: FittedModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:

@@ -23,17 +23,6 @@ class Raster:
     x: int = 0
     y: int = 0
 
-    @classmethod
-    def from_png(cls, png: bytes, mpp: float) -> "Raster":
-        """Decodes a greyscale PNG as a map that starts at (0, 0)."""
-        return cls(
-            np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)), mpp
-        )
-
-    def png(self) -> bytes:
-        """Encodes the values as an 8-bit PNG, without their position or scale."""
-        return cv2.imencode(".png", self.values.astype(np.uint8))[1].tobytes()
-
     @property
     def box(self) -> Box:
         """Returns the map's position and size, in its own pixels."""

@@ -28,7 +28,8 @@ def resolve_mpp(
         return stated[0]
     given = fallback if override is None else override
     if given is None:
-        fault = f"states an absurd {stated[0]:.4g} µm/px" if stated else "has no pixel size"
+        absurd = [mpp for mpp in stated or () if not _is_plausible(mpp)]
+        fault = f"states an absurd {absurd[0]:.4g} µm/px" if absurd else "has no pixel size"
         raise InputError(f"{name} {fault}; pass mpp= (in µm/px) or add an mpp column")
     if not _is_plausible(given):
         raise InputError(

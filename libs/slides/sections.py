@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.arrays import Array
+from mucosa.libs.io.packed import PackedArray
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import Tissue
 
@@ -19,14 +20,14 @@ MAX_AREA_RATIO = 1.3
 MIN_CORRELATION = 0.7
 
 
-class Section(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class Section(BaseModel, frozen=True):
     """Holds a small picture of one piece of tissue: its darkness, alone on a black background."""
 
     number: int
     area_mm2: float
     corner_um: tuple[float, float]
     mpp: float
-    png: bytes
+    picture: PackedArray
 
 
 def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
@@ -51,7 +52,7 @@ def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
                 area_mm2=area_mm2,
                 corner_um=(box.x * grid.mpp, box.y * grid.mpp),
                 mpp=grid.mpp / scale,
-                png=mask.like(picture).png(),
+                picture=picture,
             )
         )
     return sections
@@ -65,7 +66,7 @@ def align(moving: Section, fixed: Section) -> Array | None:
     areas = moving.area_mm2, fixed.area_mm2
     if max(areas) > MAX_AREA_RATIO * min(areas):
         return None
-    source, target = (Raster.from_png(section.png, section.mpp) for section in (moving, fixed))
+    source, target = (Raster(section.picture, section.mpp) for section in (moving, fixed))
     span_um = 1.3 * max(max(picture.values.shape) * picture.mpp for picture in (source, target))
 
     def view(picture: Raster, side: int, degrees: float = 0) -> tuple[Array, Array]:

@@ -1,13 +1,12 @@
 """Serves the review room's data, and hides a search's scores until the reading is signed."""
 
-from typing import Annotated, cast
+from typing import Annotated
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from mucosa.libs.eos.counting import Count
 from mucosa.libs.eos.exports import field_frame
 from mucosa.libs.hca.rules import Outcome
 from mucosa.libs.review.case import Candidate, CountCase, SearchCase, StoredCount
@@ -152,10 +151,10 @@ def marks(case_id: Number, context: ContextDep, user: Viewer) -> FieldView | Cor
     if not isinstance(review_case, CountCase):
         return Corrections(spots=review_case.spots, marks=own_marks)
     frame = None
-    if review_case.count.x is not None:
+    count = review_case.count
+    if count.x is not None and count.y is not None:
         slide_mpp = review_case.slides[0].mpp
-        # The frame depends only on the field's centre and area, which a stored count has too.
-        box, picture_mpp = field_frame(cast(Count, review_case.count), slide_mpp)
+        box, picture_mpp = field_frame((count.x, count.y), count.field_mm2, slide_mpp)
         scale = picture_mpp / slide_mpp
         frame = box.x * scale, box.y * scale, box.width * scale
     return FieldView(

@@ -93,6 +93,14 @@ def test_qupaths_compressed_exports(tmp_path):
         assert cell == SHAPES[0] and ring.geometry.equals(SHAPES[1].geometry)
 
 
+def test_a_zip_with_a_password_is_refused_as_such(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.geojson", "[]")
+        archive.getinfo("a.geojson").flag_bits |= 1
+    with pytest.raises(InputError, match=r"a\.zip cannot be unpacked .*password"):
+        read_annotations(tmp_path / "a.zip")
+
+
 def test_nested_objects_arrows_and_lines_that_nearly_close():
     line = shapely.LineString([(0, 0), (90, 0), (90, 90), (0, 90), (0, 3)])
     arrow = shapely.LineString([(80, 20), (10, 20)])

@@ -143,6 +143,6 @@ def test_its_unsigned_reading_can_be_finished(simulated_release):
 def test_its_picture_of_the_peak_field_keeps_its_frame(simulated_release):
     """The frame is not stored, so a change to it would draw old cases' cells in the wrong place."""
     case = load_case(open_database(simulated_release / "server"), COUNT_ID)
-    box, mpp = field_frame(case.count, case.slides[0].mpp)
+    box, mpp = field_frame((case.count.x, case.count.y), case.count.field_mm2, case.slides[0].mpp)
     assert tuple(box) == (-136, -147, 1400, 1400)
     assert mpp == pytest.approx(0.4671705)

@@ -6,6 +6,7 @@ from mucosa.libs.cells.layers import Layers
 from mucosa.libs.eos.anatomy import EPITHELIUM, ESOPHAGUS, STROMA
 from mucosa.libs.eos.detection import CountCoverage, Detections, best_section_mm2
 from mucosa.libs.slides.raster import Raster
+from tests.helpers import difference, tissue
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def detections_with_maps():
         best_section_mm2=0.07,
         epithelium_mask=rng.random((20, 30)) < 0.5,
         unsearched=rng.random((20, 30)) < 0.1,
-        preview=rng.integers(256, size=(40, 60, 3), dtype=np.uint8),
+        preview=tissue(40, 60),
     )
     cells = {
         "x": [10.25, 700.5],
@@ -56,7 +57,8 @@ def test_detections_and_their_maps_load_as_they_were_saved(tmp_path, saved):
     pd.testing.assert_frame_equal(loaded.cells, saved.cells)
     maps = {"epithelium_mask", "unsearched", "preview"}
     assert loaded.coverage.model_dump(exclude=maps) == saved.coverage.model_dump(exclude=maps)
-    for name in maps:
+    assert difference(loaded.coverage.preview, saved.coverage.preview) < 3
+    for name in maps - {"preview"}:
         np.testing.assert_array_equal(
             getattr(loaded.coverage, name), getattr(saved.coverage, name), strict=True
         )
