@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from benchmarks.tiled_slide import STORAGES, write_tiled_slide
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
@@ -83,7 +83,7 @@ class Bench:
         """Returns a slide of the corpus as a TIFF at 20×, since peers cannot read Deep Zoom."""
         path = self.work / f"{specimen}.tif"
         if not path.exists():
-            entries = read_entries(str(corpus_manifest()))
+            entries = read_manifest(str(corpus_manifest()))
             entry = next(entry for entry in entries if entry.specimen.name == specimen)
             slide = entry.file(None).open()
             write_slide(path, slide.read(slide.bounds(0.5), 0.5), 0.5)

@@ -22,7 +22,7 @@ from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.evaluation import Pair, evaluate
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import MATCH_UM, Counting
-from mucosa.libs.manifest import ManifestRow, read_entries
+from mucosa.libs.manifest import ManifestRow, read_manifest
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
@@ -75,7 +75,9 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
 
 def slides_of(data: Path) -> dict[str, ManifestRow]:
     """Returns the rows of the esophagus and bowel slides, by patient."""
-    manifests = (read_entries(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel"))
+    manifests = (
+        read_manifest(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel")
+    )
     return {
         entry.patient: entry
         for entries in manifests

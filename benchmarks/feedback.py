@@ -17,7 +17,7 @@ from mucosa.conf.server import ServerSettings
 from mucosa.libs.cells.labels import LabelledSlide, distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM
 from mucosa.libs.hca.card import SearchMetrics
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.serve.api.routes import make_api
 from mucosa.serve.context import ADMIN_TOKEN, ServerContext
 
@@ -73,7 +73,7 @@ def main(bench: Bench) -> None:
     context = ServerContext.prepare(
         ServerSettings(out=str(work / "server"), runs=(str(work / "search"),))
     )
-    (entry,) = read_entries(str(work / "reviewed.csv"))
+    (entry,) = read_manifest(str(work / "reviewed.csv"))
     review(context, read_labels(entry, None, BOWEL, {}), entry.file(None).open().mpp)
     bench.job("review export", data=context.folder, also=work / "others.csv", out=work / "marks")
     steps = {"proposer.steps": 500, "verifier.steps": 500, "segmenter.steps": 100}

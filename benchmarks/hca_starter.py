@@ -12,7 +12,7 @@ from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.evaluation.matches import match_candidates
 from mucosa.libs.hca.evaluation.metrics import specimen_ranks
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 from tests.support.stains import RECOLOURINGS, stain_of
@@ -38,7 +38,7 @@ def in_other_stains(data: Path) -> None:
     """
     entries = [
         entry
-        for entry in read_entries(str(data / "bowel/manifest.csv"))
+        for entry in read_manifest(str(data / "bowel/manifest.csv"))
         if entry.path.suffix == ".tif"
     ]
     stains = {entry.patient: stain_of(Path(str(entry.path))) for entry in entries}

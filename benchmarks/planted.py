@@ -10,7 +10,7 @@ from mucosa.libs.arrays import Rgb
 from mucosa.libs.cells.labels import LabelledSlide, covers, distances, read_labels
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.hca.anatomy import BOWEL, CELL_RADIUS_UM, MUSCULARIS, SUBMUCOSA
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides import Box
 from mucosa.libs.slides.write import write_slide
 
@@ -34,7 +34,7 @@ def main(bench: Bench) -> None:
     """Prints the rank of each planted ganglion, and how many of them a reader is shown."""
     model = model_without_the_patient(bench)
     rng = np.random.default_rng(0)
-    entries = read_entries(str(bench.data / "bowel/manifest.csv"))
+    entries = read_manifest(str(bench.data / "bowel/manifest.csv"))
     host, *fields = (
         read_labels(entry, None, BOWEL, {}) for entry in entries if entry.patient == PATIENT
     )
@@ -49,7 +49,7 @@ def main(bench: Bench) -> None:
     rows = (f"{number}.tif,case" for number in range(SLIDES))
     (work / "case.csv").write_text("\n".join(["path,patient", *rows]))
 
-    beds = host.tissue_points(
+    beds = host.tissue_points_um(
         (host.layers[SUBMUCOSA] | host.layers[MUSCULARIS]) & host.marked.buffer(-100)
     )
     beds = beds[distances(beds, np.vstack([host.cells, host.uncertain])) > 250]

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from benchmarks.bench import Bench, corpus_manifest
-from mucosa.libs.domain_shift import departures
+from mucosa.libs.domain_shift import shift_problems
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from tests.support.spoilt import SPOILS, count_spoilt, search_spoilt
 
@@ -21,8 +21,8 @@ def main(bench: Bench) -> None:
             result = search_spoilt(bench.data, bench.work, spoil, seed)
             print(f"  search: {result.status}, best score {result.best_score}", flush=True)
     limits = EosModel.load().card.trained_on.limits
-    for entry in read_entries(str(corpus_manifest())):
+    for entry in read_manifest(str(corpus_manifest())):
         tissue = find_tissue(entry.file(None).open())
-        unlike = departures(entry.name, appearance_of(tissue), limits)
+        unlike = shift_problems(entry.name, appearance_of(tissue), limits)
         if unlike or tissue.hidden.any():
             print(f"{entry.name}: {tissue.sections.mm2(tissue.hidden):.2f} mm² hidden", *unlike)

@@ -33,7 +33,7 @@ def softmax(logits: Array) -> Array:
     return probabilities
 
 
-def require_numbers(outputs: Array) -> Array:
+def require_finite(outputs: Array) -> Array:
     """Returns a model's outputs, or raises `FloatingPointError` if any is NaN or infinite.
 
     NaN never reaches a threshold, so it would pass for a negative.

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mucosa.libs.domain_shift import USUAL, Appearance, Limits, limits_of
+from mucosa.libs.domain_shift import DEFAULT_LIMITS, Appearance, Limits, fit_limits
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, content_digest, digest, to_path, write_atomic
 from mucosa.libs.nets.spec import ClassifierSpec, DenseSpec, Net, Spec, StoredNet, TransformerSpec
@@ -37,7 +37,7 @@ class TrainedOn(BaseModel, frozen=True):
     @property
     def limits(self) -> Limits:
         """Returns the ranges of appearance of the training tissue, or the usual ones if unknown."""
-        return USUAL if self.appearance is None else self.appearance
+        return DEFAULT_LIMITS if self.appearance is None else self.appearance
 
     @classmethod
     def of(
@@ -56,7 +56,7 @@ class TrainedOn(BaseModel, frozen=True):
         if ancestor:
             description += f", continuing from a model of {ancestor.description}"
         if appearances is not None:
-            more["appearance"] = limits_of(appearances, ancestor.limits if ancestor else {})
+            more["appearance"] = fit_limits(appearances, ancestor.limits if ancestor else {})
         return cls.model_validate({"description": description, "patients": sorted(seen), **more})
 
     def includes(self, patient: str) -> bool:
@@ -107,7 +107,7 @@ class Bundle(Generic[Card, Spec]):
 
         `source` is a bundle's folder, or `starter` for the one that ships with Mucosa.
         """
-        source = full_source(source)
+        source = resolve_source(source)
         card: Any = read_card(cls._folder(source), cls.card_kind)
         nets = read_nets(cls._folder(source))
         if missing := set(cls.needed_nets) - set(nets):
@@ -166,7 +166,7 @@ class Bundle(Generic[Card, Spec]):
         return cls.starter
 
 
-def full_source(source: str | Location) -> str:
+def resolve_source(source: str | Location) -> str:
     """Returns `starter` as it is, and any other source as an absolute path or a URL."""
     return STARTER if source == STARTER else str(to_path(source))
 

@@ -54,7 +54,7 @@ BOUNDS = {
     FEATURES: (Bound(0, ""), Bound(1.6, "the net sees something else in it", floor=0.15)),
 }
 # These are the ganglion starter model's limits. They are used for bundles that store none.
-USUAL: Limits = {
+DEFAULT_LIMITS: Limits = {
     "depth": (0.29, 2.588),
     "eosin": (0.0, 0.658),
     "haematoxylin": (0.464, 1.134),
@@ -65,7 +65,7 @@ USUAL: Limits = {
 }
 
 
-def limits_of(trained: Sequence[Appearance], earlier: Limits) -> dict[str, tuple[float, float]]:
+def fit_limits(trained: Sequence[Appearance], earlier: Limits) -> dict[str, tuple[float, float]]:
     """Returns the range of each measure that a model accepts, given its training slides.
 
     Each range is widened to include the `earlier` range of the same measure.
@@ -82,7 +82,7 @@ def limits_of(trained: Sequence[Appearance], earlier: Limits) -> dict[str, tuple
     return limits
 
 
-def departures(name: str, appearance: Appearance, limits: Limits) -> list[str]:
+def shift_problems(name: str, appearance: Appearance, limits: Limits) -> list[str]:
     """Returns a message about the slide's first measure outside the limits, or an empty list."""
     for key, value in appearance.items():
         low, high = limits.get(key, (value, value))

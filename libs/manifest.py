@@ -102,7 +102,7 @@ class ManifestRow:
             raise InputError(f"{self.path} does not exist") from error
 
 
-def read_entries(data: str) -> list[ManifestRow]:
+def read_manifest(data: str) -> list[ManifestRow]:
     """Returns a row for each slide of a manifest, of a folder, or for a single slide."""
     path = to_path(data)
     if isinstance(path, Path) and not path.exists():
@@ -129,7 +129,7 @@ def by_specimen(entries: Iterable[ManifestRow]) -> dict[Specimen, list[ManifestR
     return dict(groups)
 
 
-def left_out_of(entries: Iterable[ManifestRow]) -> list[str]:
+def other_stain_notes(entries: Iterable[ManifestRow]) -> list[str]:
     """Returns a note on each slide that is known to be of another stain than H&E."""
     others = (entry for entry in entries if entry.is_other_stain)
     return [f"{entry.name} is left out: its stain is {entry.stain}" for entry in others]
@@ -143,7 +143,7 @@ def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
     return {patient for patient, name in splits.items() if name != TRAIN} | set(named)
 
 
-def to_test_on(entries: list[ManifestRow]) -> list[ManifestRow]:
+def evaluation_rows(entries: list[ManifestRow]) -> list[ManifestRow]:
     """Returns the rows of the held-out patients, or all rows if no patient is held out."""
     held_out = held_out_patients(entries, [])
     return [entry for entry in entries if entry.patient in held_out or not held_out]

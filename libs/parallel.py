@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # This holds a user's cap on the cores, in the threads that run a job's tasks.
-most_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
+max_cores: ContextVar[int | None] = ContextVar("most_cores", default=None)
 
 
 class MapFn(Protocol):
@@ -34,7 +34,7 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item], /) -> list
 def usable_cores() -> int:
     """Returns the user's cap on the cores if one is set, else the number open to this process."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return most_cores.get() or len(allowed) or os.cpu_count() or 1
+    return max_cores.get() or len(allowed) or os.cpu_count() or 1
 
 
 def prefetch(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

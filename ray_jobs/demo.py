@@ -9,7 +9,7 @@ from mucosa.libs.eoe import simulation as eoe_simulation
 from mucosa.libs.eos import simulation as eos_simulation
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca import simulation as hca_simulation
-from mucosa.libs.io.files import on_disk
+from mucosa.libs.io.files import to_local_path
 from mucosa.libs.mrna import simulation as mrna_simulation
 from mucosa.ray_jobs.cli import main
 from mucosa.ray_jobs.runtime.cluster import ray_cluster
@@ -30,7 +30,7 @@ def run(config: Demo) -> int:
     compute = [f"compute.{key}={value}" for key, value in config.compute if value is not None]
     statuses = {}
     with open_output(config, (), None) as output, ray_cluster(config.compute.cpus):
-        for command, *keys in _steps(on_disk(config.out, "out"), config.seed):
+        for command, *keys in _steps(to_local_path(config.out, "out"), config.seed):
             log_lines(f"\n== mucosa {command}")
             step = command.replace(" ", "-")
             statuses[step] = main(

@@ -9,11 +9,11 @@ from mucosa.libs.eoe.model import Classifier
 from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import read_entries, to_test_on
+from mucosa.libs.manifest import evaluation_rows, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.eoe_scoring import score_images
@@ -21,13 +21,13 @@ from mucosa.ray_jobs.steps.eoe_scoring import score_images
 
 def run(config: EoeEvaluate) -> int:
     """Evaluates the model on the patients that it has not seen, and returns the exit status."""
-    listed = read_entries(config.data)
+    listed = read_manifest(config.data)
     model = Classifier.load(config.model)
     card = model.card
-    entries, left_out = by_stain(listed)
+    entries, left_out = split_by_stain(listed)
     if unknown := check_labels(entries) - set(card.classes):
         raise InputError(f"the label '{min(unknown)}' is neither of the model's {card.classes}")
-    entries = to_test_on(entries)
+    entries = evaluation_rows(entries)
     seen = sorted(filter(card.trained_on.includes, {entry.patient for entry in entries}))
     entries = [entry for entry in entries if entry.patient not in seen]
     if not entries:

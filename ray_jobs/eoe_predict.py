@@ -12,13 +12,13 @@ from mucosa.libs.eoe.pictures import heat_map
 from mucosa.libs.eoe.voting import Prediction
 from mucosa.libs.io.files import file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import read_entries
-from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.manifest import read_manifest
+from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.status import Status
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
 from mucosa.ray_jobs.steps.eoe_scoring import score_images
@@ -26,9 +26,9 @@ from mucosa.ray_jobs.steps.eoe_scoring import score_images
 
 def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
     """Writes each image's prediction and heat map, and returns the exit status."""
-    listed = read_entries(config.data)
+    listed = read_manifest(config.data)
     model = Classifier.load(config.model)
-    entries, left_out = by_stain(listed)
+    entries, left_out = split_by_stain(listed)
     identity = model.scorer(config).identity
     with (
         open_output(
@@ -53,7 +53,7 @@ def run(config: EoePredict, start: StartWorkers = start_workers) -> int:
                 write_atomic(
                     output.folder / "heat_maps" / f"{file_name_for(entry.name)}.jpg", picture
                 )
-                if len(pictures) < MOST_ILLUSTRATED:
+                if len(pictures) < MAX_ILLUSTRATED:
                     pictures[entry.name] = picture
         table = pd.DataFrame(map(dict, predictions), columns=list(Prediction.model_fields))
         write_atomic(output.folder / "predictions.csv", csv_text(table))

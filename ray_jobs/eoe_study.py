@@ -14,12 +14,12 @@ from mucosa.libs.eoe.study import (
 )
 from mucosa.libs.eoe.texture import TextureScorer
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.config import group_option
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.eoe_scoring import score_images
@@ -28,8 +28,8 @@ from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
 
 def run(config: EoeStudy) -> int:
     """Trains and tests each strategy and baseline, reports them, and returns the exit status."""
-    listed = read_entries(config.data)
-    entries, left_out = by_stain(listed)
+    listed = read_manifest(config.data)
+    entries, left_out = split_by_stain(listed)
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=True)  # This refuses a faulty split before any work is done.
     strategies = [Strategy(**group_option("strategy", name)) for name in config.strategies]

@@ -5,10 +5,10 @@ import time
 
 from mucosa.conf.schema import EoeTiles
 from mucosa.libs.io.files import link_or_copy
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.eoe_tiles import tile_grids, write_tiles
@@ -16,8 +16,8 @@ from mucosa.ray_jobs.steps.eoe_tiles import tile_grids, write_tiles
 
 def run(config: EoeTiles) -> int:
     """Writes the tiles of every readable image, and returns the exit status."""
-    entries = read_entries(config.data)
-    wanted, left_out = by_stain(entries)
+    entries = read_manifest(config.data)
+    wanted, left_out = split_by_stain(entries)
     with (
         open_output(config, ("tiles",), inputs_fingerprint(entries)) as output,
         start_workers(output, wanted) as workers,

@@ -11,11 +11,11 @@ from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.settings import Vote
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import link_or_copy, to_path
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.eoe_tiles import tile_grids
@@ -25,8 +25,8 @@ RESULTS = ("model.json", *net_files(CLASSIFIER), "tensorboard")
 
 def run(config: EoeTrain) -> int:
     """Trains a classifier, writes its bundle and its report, and returns the exit status."""
-    listed = read_entries(config.data)
-    entries, left_out = by_stain(listed)
+    listed = read_manifest(config.data)
+    entries, left_out = split_by_stain(listed)
     classes = classes_of(entries, config.positive)
     given_splits(entries, by_fold=False)  # This refuses a faulty split before any work is done.
     tiles = to_path(config.tiles) / "tiles" if config.tiles else None

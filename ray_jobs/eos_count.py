@@ -17,15 +17,15 @@ from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.sites import SiteCount, by_site, pool_by_site
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, left_out_of, read_entries
-from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.manifest import ManifestRow, other_stain_notes, read_manifest
+from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.review.new_cases import count_case
 from mucosa.libs.status import Status
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_result
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import attempt, inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
 from mucosa.ray_jobs.steps.eos import detect_slides
@@ -51,9 +51,9 @@ class _SlideResult:
 
 def run(config: EosCount, start: StartWorkers = start_workers) -> int:
     """Counts the slides, writes the tables and the report, and returns the exit status."""
-    listed = read_entries(config.data)
+    listed = read_manifest(config.data)
     model = EosModel.load(config.model)
-    entries, left_out = by_stain(listed)
+    entries, left_out = split_by_stain(listed)
     with (
         open_output(config, RESULTS, (inputs_fingerprint(listed), model.identity)) as output,
         start(output, entries) as workers,
@@ -63,7 +63,7 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
         output.make_picture_folders("pictures", "review")
         site_notes: dict[ManifestRow, list[str]] = {}
         for rows in by_site(listed).values():
-            site_notes |= dict.fromkeys(rows, left_out_of(rows))
+            site_notes |= dict.fromkeys(rows, other_stain_notes(rows))
         items = [
             _Slide(position, entry, result, site_notes[entry])
             for position, (entry, result) in enumerate(zip(entries, cached, strict=True))
@@ -120,7 +120,7 @@ def _count_and_export(
         unmarked["overview-0.jpg"] = jpeg(overview(detections))
     if count.x is not None:
         file = entry.file(config.mpp, detections.coverage.fingerprint)
-        drawn = attempt(entry, lambda: file.unchanged(peak_field(file, detections, count)))
+        drawn = attempt(entry, lambda: file.require_unchanged(peak_field(file, detections, count)))
         if isinstance(drawn, str):
             # Nobody can check a count without the picture of its field, so it is withdrawn.
             count = count_slide(entry.name, Detections.failed(drawn), config)
@@ -134,7 +134,7 @@ def _count_and_export(
     case.save(output.folder, stem, unmarked)
     if len(detections.cells):
         write_atomic(output.folder / "viewers" / f"{stem}.geojson", viewer_file(detections, count))
-    illustrated = slide.position < MOST_ILLUSTRATED
+    illustrated = slide.position < MAX_ILLUSTRATED
     return _SlideResult(count, _cells(detections, entry.name), pictures if illustrated else {})
 
 

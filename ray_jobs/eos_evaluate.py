@@ -6,11 +6,11 @@ from mucosa.conf.schema import EosEvaluate
 from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.manifest import read_entries, to_test_on
+from mucosa.libs.manifest import evaluation_rows, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.cell_labels import load_labels
@@ -19,9 +19,9 @@ from mucosa.ray_jobs.steps.eos import detect_labelled
 
 def run(config: EosEvaluate) -> int:
     """Compares the model's detections with the labels, and returns the exit status."""
-    entries = to_test_on(read_entries(config.data))
+    entries = evaluation_rows(read_manifest(config.data))
     model = EosModel.load(config.model)
-    wanted, left_out = by_stain(entries)
+    wanted, left_out = split_by_stain(entries)
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))
     with (
         open_output(config, (), (inputs_fingerprint(entries), model.identity)) as output,

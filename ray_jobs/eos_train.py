@@ -15,7 +15,7 @@ from mucosa.libs.eos.settings import MATCH_UM, TrainSettings
 from mucosa.libs.eos.training import train_model
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location
-from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.libs.manifest import held_out_patients, read_manifest
 from mucosa.ray_jobs.runtime.command import execute
 from mucosa.ray_jobs.steps.cell_training import open_training
 from mucosa.ray_jobs.steps.eos import detect_labelled
@@ -25,7 +25,7 @@ RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
 
 def run(config: EosTrain) -> int:
     """Trains an eosinophil model, tests it on held-out patients, and returns the exit status."""
-    rows = read_entries(config.data)
+    rows = read_manifest(config.data)
     held_out = held_out_patients(rows, config.hold_out)
     with open_training(config, rows, held_out, EosModel, ESOPHAGUS, RESULTS) as job:
 

@@ -11,11 +11,11 @@ from mucosa.libs.hca.evaluation.matches import SlideMatches
 from mucosa.libs.hca.evaluation.summary import ALL_LEVELS, evaluate_searches
 from mucosa.libs.hca.model import HcaModel, load_model, unseen_by
 from mucosa.libs.hca.settings import Level, SearchSettings
-from mucosa.libs.manifest import read_entries, to_test_on
+from mucosa.libs.manifest import evaluation_rows, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.cell_labels import load_labels
@@ -24,7 +24,7 @@ from mucosa.ray_jobs.steps.hca import search_labelled
 
 def run(config: HcaEvaluate) -> int:
     """Searches labelled slides with a model and its variants, and returns the exit status."""
-    rows = to_test_on(read_entries(config.data))
+    rows = evaluation_rows(read_manifest(config.data))
     model = load_model(config.model)
     before = load_model(config.before) if config.before else None
     variants = {ALL_LEVELS: (model, SearchSettings())}
@@ -33,7 +33,7 @@ def run(config: HcaEvaluate) -> int:
     if config.levels_off:
         for level in get_args(Level):
             variants[f"without {level.replace('_', ' ')}"] = model, SearchSettings(without=(level,))
-    wanted, left_out = by_stain(rows)
+    wanted, left_out = split_by_stain(rows)
     inputs = inputs_fingerprint(rows), model.identity, before and before.identity
     with (
         open_output(config, (), inputs) as output,

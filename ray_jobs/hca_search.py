@@ -17,21 +17,21 @@ from mucosa.libs.hca.search import SpecimenSearch, search_specimen
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, by_specimen, read_entries
-from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.manifest import ManifestRow, by_specimen, read_manifest
+from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.review.new_cases import search_case
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_result
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.ray_jobs.runtime.workers.start import StartWorkers, start_workers
 from mucosa.ray_jobs.steps.hca import search_slides
 
 RESULTS = ("cases.csv", "candidates.parquet", "sets", "viewers", "review")
-MOST_LAYER_MAPS = 6
+MAX_LAYER_MAPS = 6
 CASE_COLUMNS = ["case", "specimen", "status", "top3_score", "searched_mm2", "submucosa_mm2"]
 SECTION_COLUMNS = ["sections", "adequate_sections"]
 CANDIDATE_COLUMNS = [
@@ -63,9 +63,9 @@ class _WrittenSpecimen:
 
 def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
     """Searches the slides, writes each specimen's results, and returns the exit status."""
-    rows = read_entries(config.data)
+    rows = read_manifest(config.data)
     identity = load_model(config.model).identity
-    wanted, left_out = by_stain(rows)
+    wanted, left_out = split_by_stain(rows)
     with (
         open_output(config, RESULTS, (inputs_fingerprint(rows), identity)) as output,
         start(output, wanted) as workers,
@@ -146,7 +146,7 @@ def _write_specimen(
     case = search_case(rows[0], search.surveys, viewed, search.result, model, config, paths)
     case.save(output.folder, folder, overviews)
 
-    is_illustrated = position < MOST_ILLUSTRATED
+    is_illustrated = position < MAX_ILLUSTRATED
     return _WrittenSpecimen(
         result=search.result,
         candidates=search.candidates[CANDIDATE_COLUMNS],
@@ -166,7 +166,7 @@ def _notable_maps(search: SpecimenSearch) -> dict[str, bytes]:
         for row, survey in problems_first
         if survey.maps and (survey.problems or row.name in shown_on or not shown_on)
     ]
-    return {name: layer_map(maps) for name, maps in notable[:MOST_LAYER_MAPS]}
+    return {name: layer_map(maps) for name, maps in notable[:MAX_LAYER_MAPS]}
 
 
 def _write_tables(output: Output, specimens: list[_WrittenSpecimen]) -> None:

@@ -16,7 +16,7 @@ from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel, fold_folder, loa
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
 from mucosa.libs.hca.training import train_model
 from mucosa.libs.io.files import Location
-from mucosa.libs.manifest import held_out_patients, read_entries
+from mucosa.libs.manifest import held_out_patients, read_manifest
 from mucosa.libs.nets.spec import StoredNet
 from mucosa.ray_jobs.runtime.command import execute
 from mucosa.ray_jobs.runtime.console import log_lines
@@ -28,7 +28,7 @@ RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
 def run(config: HcaTrain) -> int:
     """Trains a ganglion model, tests it on held-out patients, and returns the exit status."""
-    rows = read_entries(config.data)
+    rows = read_manifest(config.data)
     held_out = held_out_patients(rows, config.hold_out)
     tested = {row.patient for row in rows} if config.leave_one_out else held_out
     with open_training(config, rows, tested, HcaModel, BOWEL, RESULTS) as job:

@@ -8,7 +8,7 @@ from mucosa.libs.mrna.analysis import charts
 from mucosa.libs.mrna.analysis.clinical import analyse_clinical
 from mucosa.libs.mrna.analysis.evaluation import CROSS_VALIDATION, run_experiments
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.mrna.scoring import cohort_for
+from mucosa.libs.mrna.scoring import build_cohort
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.sources import read_source
 from mucosa.libs.mrna.training import train_model
@@ -38,7 +38,7 @@ def run(config: MrnaEvaluate) -> int:
     ):
         model = loaded or train_model(source, config, config.code_sets, spread)
         card = model.card
-        cohort = cohort_for(model, source, config.code_sets)
+        cohort = build_cohort(model, source, config.code_sets)
         log_lines(*cohort.problems)
         recipe = card.recipe.model_copy(update=config.model_dump(include=CROSS_VALIDATION_KEYS))
         experiments = run_experiments(model, cohort, recipe, spread, shuffled=config.control)

@@ -7,7 +7,7 @@ from mucosa.conf.schema import MrnaTrain
 from mucosa.libs.mrna.analysis.charts import roc_by_class
 from mucosa.libs.mrna.analysis.evaluation import run_experiments
 from mucosa.libs.mrna.model import ARRAYS
-from mucosa.libs.mrna.scoring import cohort_for
+from mucosa.libs.mrna.scoring import build_cohort
 from mucosa.libs.mrna.sources import read_source
 from mucosa.libs.mrna.training import train_model
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -25,7 +25,7 @@ def run(config: MrnaTrain) -> int:
     ):
         log_lines(f"Training on {len(source.lanes)} lanes")
         model = train_model(source, config, config.code_sets, spread)
-        cohort = cohort_for(model, source, config.code_sets)
+        cohort = build_cohort(model, source, config.code_sets)
         log_lines(*cohort.problems, *model.card.trained_on.notes)
         log_lines("Testing it on patients that each fit has not seen")
         experiments = run_experiments(model, cohort, model.card.recipe, spread)

@@ -7,9 +7,9 @@ import pandas as pd
 from mucosa.conf.schema import ReviewExport
 from mucosa.libs.annotations import geojson_text
 from mucosa.libs.errors import InputError
-from mucosa.libs.io.files import file_name_for, on_disk, write_atomic
+from mucosa.libs.io.files import file_name_for, to_local_path, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, read_entries
+from mucosa.libs.manifest import ManifestRow, read_manifest
 from mucosa.libs.review.database import SQLITE_FILE, Database
 from mucosa.libs.review.feedback import Feedback, gather_feedback
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -20,7 +20,7 @@ from mucosa.ray_jobs.runtime.output import Output, open_output
 
 def run(config: ReviewExport) -> int:
     """Writes a GeoJSON file for each marked slide and a manifest, and returns the exit status."""
-    server_folder = on_disk(config.data, "data")
+    server_folder = to_local_path(config.data, "data")
     if not (config.database or (server_folder / SQLITE_FILE).exists()):
         raise InputError(
             f"{server_folder} has no {SQLITE_FILE}; give the server's out=, or its database="
@@ -30,7 +30,7 @@ def run(config: ReviewExport) -> int:
     marked = gather_feedback(database)
     if not marked:
         raise InputError("no reviewer has marked a cell or an area of a ganglion search yet")
-    earlier = read_entries(config.also) if config.also else []
+    earlier = read_manifest(config.also) if config.also else []
     inputs = (
         [(feedback.slide, geojson_text(feedback.shapes)) for feedback in marked],
         inputs_fingerprint(earlier),

@@ -11,22 +11,22 @@ from mucosa.conf.schema import SlidesInspect
 from mucosa.libs.io import tables
 from mucosa.libs.io.files import Location, write_atomic
 from mucosa.libs.io.name_pattern import compile_pattern
-from mucosa.libs.manifest import ManifestRow, read_entries
-from mucosa.libs.reports.page import MOST_ILLUSTRATED
+from mucosa.libs.manifest import ManifestRow, read_manifest
+from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.slides.preflight import Preflight, inspect
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_result
-from mucosa.ray_jobs.runtime.inputs import attempt, by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import attempt, inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 
 
 def run(config: SlidesInspect) -> int:
     """Inspects each slide, writes the report and any draft manifest, and returns the status."""
-    entries = read_entries(config.data)
+    entries = read_manifest(config.data)
     pattern = compile_pattern(config.pattern) if config.pattern else None
     drafts_manifest = pattern is not None or Path(config.data).suffix.lower() not in tables.SUFFIXES
-    wanted, left_out = by_stain(entries)
+    wanted, left_out = split_by_stain(entries)
     with (
         open_output(
             config, ["manifest.csv"] if drafts_manifest else [], inputs_fingerprint(entries)
@@ -41,7 +41,7 @@ def run(config: SlidesInspect) -> int:
             report = Preflight(problems=[outcome]) if isinstance(outcome, str) else outcome
             if pattern and not pattern.fullmatch(entry.name):
                 report.problems.append(f"{entry.name} does not match {config.pattern}")
-            if position >= 4 * MOST_ILLUSTRATED and not report.problems:
+            if position >= 4 * MAX_ILLUSTRATED and not report.problems:
                 report.preview = b""
             return report
 

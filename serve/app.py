@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from ray import serve
 
 from mucosa.conf.server import Served, ServerSettings
-from mucosa.libs.bundle import full_source
+from mucosa.libs.bundle import resolve_source
 from mucosa.serve.api.routes import make_api
 from mucosa.serve.context import ServerContext
 from mucosa.serve.jobs import JobRunner
@@ -43,7 +43,7 @@ def build(settings: ServerSettings) -> serve.Application:
     context = ServerContext.prepare(settings)
     # Replicas start in another folder, so they need each bundle's full path.
     served = {
-        task: options.model_copy(update={"model": full_source(str(options.model))})
+        task: options.model_copy(update={"model": resolve_source(str(options.model))})
         for task, options in served.items()
     }
     runner = serve.deployment(JobRunner, name="jobs", **NO_CPU_OPTIONS).bind(

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from mucosa.conf.server import ServerSettings
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.rules import Rules
-from mucosa.libs.io.files import PICTURES_MARKER, atomic_path, on_disk, write_atomic
+from mucosa.libs.io.files import PICTURES_MARKER, atomic_path, to_local_path, write_atomic
 from mucosa.libs.review.case_store import add_run
 from mucosa.libs.review.database import Database
 from mucosa.libs.review.tables import User
@@ -44,9 +44,9 @@ class ServerContext:
     @classmethod
     def prepare(cls, settings: ServerSettings) -> "ServerContext":
         """Creates the server's folder, database and admin if needed, and adds `runs=` to review."""
-        folder = on_disk(settings.out, "out")
+        folder = to_local_path(settings.out, "out")
         require_persistent(folder)
-        roots = [on_disk(root, "roots").resolve() for root in settings.roots]
+        roots = [to_local_path(root, "roots").resolve() for root in settings.roots]
         if missing := [root for root in roots if not root.is_dir()]:
             raise InputError(f"roots= names {missing[0]}, which is no folder")
         if any(root.is_relative_to(folder.resolve()) for root in roots):
@@ -59,7 +59,7 @@ class ServerContext:
         context = cls(folder.resolve(), tuple(roots), database, settings.rules, largest_bytes)
         context._ensure_admin()
         for run in settings.runs:
-            add_run(database, on_disk(run, "runs"), run)
+            add_run(database, to_local_path(run, "runs"), run)
         return context
 
     @property

@@ -15,7 +15,7 @@ from sqlalchemy.exc import OperationalError
 from mucosa.conf.schema import JOBS
 from mucosa.conf.server import Served
 from mucosa.libs.errors import explain, is_storage_failure
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.review.case_store import add_run
 from mucosa.libs.review.tables import JobRow, now
 from mucosa.ray_jobs.runtime.console import log_to_stderr
@@ -122,7 +122,7 @@ class JobRunner:
         }
         try:
             # A link may have taken a slide's place while the job waited.
-            for entry in read_entries(str(folder / MANIFEST)):
+            for entry in read_manifest(str(folder / MANIFEST)):
                 self._context.find(str(entry.path))
             config = JOBS[command].model_validate(job.settings | keys)
             module = importlib.import_module(f"mucosa.ray_jobs.{command}")

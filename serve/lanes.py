@@ -7,8 +7,8 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.io.tables import Row, read_table
 from mucosa.libs.mrna.formats.archives import lanes_in_archive
 from mucosa.libs.mrna.formats.lane import Lane
-from mucosa.libs.mrna.formats.rcc import lane_or_cause, looks_like_rcc
-from mucosa.libs.mrna.sources import COLUMNS, Source, require_each_once
+from mucosa.libs.mrna.formats.rcc import looks_like_rcc, read_lane_or_error
+from mucosa.libs.mrna.sources import COLUMNS, Source, require_unique
 from mucosa.serve.uploads import Upload
 
 MAX_LANES = 200
@@ -35,12 +35,12 @@ class LaneRequest:
             if file.name.lower().endswith(".zip") and not self.sites:
                 found += lanes_in_archive(file.name, file.open, MAX_LANES)
             elif looks_like_rcc(file.name, file.open):
-                found.append((file.name, lane_or_cause(file.name, file.open)))
+                found.append((file.name, read_lane_or_error(file.name, file.open)))
             else:
                 raise InputError(f"{file.name} is no RCC file; a zip goes without sites")
             if len(found) > MAX_LANES:
                 raise InputError(f"a request may hold {MAX_LANES} lanes")
-        require_each_once([name for name, _ in found], "the request")
+        require_unique([name for name, _ in found], "the request")
         lanes = dict(found)
         rows = (
             self._rows_from_manifest(self.manifest, list(lanes))
@@ -71,7 +71,7 @@ class LaneRequest:
         if not 0 < len(rows) <= MAX_LANES or not all("path" in row for row in rows):
             raise InputError(f"{manifest.name} must have 1 to {MAX_LANES} rows, each with a path")
         names = [_match_lane(row, sent) for row in rows]
-        require_each_once(names, manifest.name)
+        require_unique(names, manifest.name)
         return {name: self.columns | row for name, row in zip(names, rows, strict=True)}
 
 

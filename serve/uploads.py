@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from mucosa.libs.eoe.patches import LARGEST_PHOTOGRAPH_PX
+from mucosa.libs.eoe.patches import MAX_PHOTOGRAPH_PX
 from mucosa.libs.errors import InputError
 from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.slides import SlideFile
@@ -63,6 +63,6 @@ class Upload:
         require_picture(self.name, self.content[:SIGNATURE_BYTES])
         with self.on_disk() as path:
             full = open_pyramid(path).levels[0]
-        if full.width * full.height > LARGEST_PHOTOGRAPH_PX:
-            limit = LARGEST_PHOTOGRAPH_PX // 10**6
+        if full.width * full.height > MAX_PHOTOGRAPH_PX:
+            limit = MAX_PHOTOGRAPH_PX // 10**6
             raise InputError(f"{self.name} has over {limit} megapixels; send it as a job")

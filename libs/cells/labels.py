@@ -27,7 +27,7 @@ IGNORE = "Ignore"
 # An outline wider than this goes around a group of cells, not one.
 WIDEST_CELL_UM = 150
 # Any part of a cell's outline below this area, other than its largest, is a stray brush stroke.
-SMALLEST_CELL_UM2 = 20
+MIN_CELL_UM2 = 20
 # Two marks nearer than this are on one cell.
 SAME_MARK_UM = 3
 # These are the classes of the shapes that Mucosa exports to a viewer, which nobody has checked.
@@ -70,7 +70,7 @@ class LabelledSlide:
     unchecked: int = 0
     appearance: Appearance = field(default_factory=dict)
 
-    def tissue_points(self, area: BaseGeometry) -> Points:
+    def tissue_points_um(self, area: BaseGeometry) -> Points:
         """Returns the centre, in microns, of each tissue pixel of the mask that lies in `area`."""
         centres_um = (np.argwhere(self.tissue.values)[:, ::-1] + 0.5) * self.tissue.mpp
         inside_um: Points = centres_um[covers(area, centres_um)]
@@ -165,7 +165,7 @@ def read_labels(
         unchecked=len(shapes) - len(classified),
         appearance=appearance_of(tissue),
     )
-    _require_readable(slide, np.vstack([cells_um, labelled.tissue_points(labelled.known)]))
+    _require_readable(slide, np.vstack([cells_um, labelled.tissue_points_um(labelled.known)]))
     return labelled
 
 
@@ -236,7 +236,7 @@ def _cell_outlines(geometry: BaseGeometry) -> list[BaseGeometry]:
     if not isinstance(geometry, shapely.MultiPolygon):
         return list(shapely.get_parts(geometry))
     largest, *others = sorted(shapely.get_parts(geometry.buffer(0.1)), key=lambda part: -part.area)
-    return [largest, *(part for part in others if part.area >= SMALLEST_CELL_UM2)]
+    return [largest, *(part for part in others if part.area >= MIN_CELL_UM2)]
 
 
 def _require_readable(slide: Slide, points_um: Points) -> None:

@@ -109,7 +109,9 @@ def segment(
 def _tasks(tissue: Raster, spec: DenseSpec) -> list[list[Box]]:
     """Cuts the tissue into parts that the net sees at once, and groups them into units of work."""
     if not isinstance(spec, TransformerSpec):
-        return [[tissue.crop(box).occupied()] for box in regions_of(tissue, SEGMENTED_REGION_PX)]
+        return [
+            [tissue.crop(box).bounding_box()] for box in regions_of(tissue, SEGMENTED_REGION_PX)
+        ]
     parts = cover(tissue, max(1, int(spec.window_px * STEP_SHARE * spec.mpp / tissue.mpp)))
     return [parts[i : i + WINDOWS_PER_TASK] for i in range(0, len(parts), WINDOWS_PER_TASK)]
 
@@ -146,4 +148,4 @@ def _votes(logits: Array, window: Box, part: Box, spec: DenseSpec) -> Raster:
     to_far_edges_px = (window.width, window.height) - points_px
     to_edge_px = np.minimum(points_px, to_far_edges_px).min(-1, keepdims=True)
     weights = (to_edge_px * spec.mpp / MASK_MPP).clip(1, MAX_WEIGHT).astype(np.uint16)
-    return grid.like(np.dstack(probabilities) * weights)
+    return grid.with_values(np.dstack(probabilities) * weights)

@@ -47,7 +47,7 @@ def scan_region(net: Net, slide: Slide, area: Raster, darkness: Raster, floor: f
     results = predict(net, slide, boxes, damage)
     for window, box, (pixels, logits) in zip(windows, boxes, results, strict=True):
         peaks = find_peaks(logits, box, net.spec, floor)
-        found.append(peaks[window.grown(OVERLAP_PX).holds(peaks.points_um / mpp)])
+        found.append(peaks[window.grown(OVERLAP_PX).contains(peaks.points_um / mpp)])
         window_pixels = pixels[window.within(box)]
         blurred += blurred_squares(window_pixels, window, mpp, darkness)
         black = black_squares(window_pixels, window, mpp, darkness)
@@ -68,10 +68,10 @@ def _windows(area: Raster, mpp: float) -> list[Box]:
     def cover(box: Box, side_px: int) -> list[Box]:
         windows = []
         for window in box.split(side_px):
-            needed = area.crop(window.scaled(mpp / area.mpp)).occupied()
+            needed = area.crop(window.scaled(mpp / area.mpp)).bounding_box()
             if needed.area:
                 # Aligning to the squares in which focus is judged also leaves few sizes to batch.
-                whole = needed.scaled(area.mpp / mpp).overlap(window).aligned(square_px(mpp))
+                whole = needed.scaled(area.mpp / mpp).intersection(window).aligned(square_px(mpp))
                 quarters = cover(window, side_px // 2) if side_px > 2 * square_px(mpp) else [whole]
                 windows += min([whole], quarters, key=cost)
         return windows

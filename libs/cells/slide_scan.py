@@ -12,26 +12,26 @@ from mucosa.libs.bundle import Bundle
 from mucosa.libs.cells.layers import Layers, regions_of, segment, segment_parts
 from mucosa.libs.cells.peaks import Peaks, distinct
 from mucosa.libs.cells.region_scan import RegionScan, scan_region
-from mucosa.libs.domain_shift import Appearance, departures
+from mucosa.libs.domain_shift import Appearance, shift_problems
 from mucosa.libs.nets.spec import DenseSpec
 from mucosa.libs.parallel import MapFn
 from mucosa.libs.slides import Box, Slide, SlideFile
-from mucosa.libs.slides.raster import Raster, dilate, without_specks
+from mucosa.libs.slides.raster import Raster, dilate, remove_small_objects
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tiles import Damage
 from mucosa.libs.slides.tissue import (
-    HIDDEN,
+    HIDDEN_MESSAGE,
     Tissue,
     appearance_of,
     blank_message,
-    describe_patch,
+    describe_fault,
     find_tissue,
 )
 from mucosa.libs.status import SlideCoverage
 
 SEGMENTER = "segmenter"
 # Smaller soft spots are folds, mucus and blood, which sharp scans have too.
-SMALLEST_GAP_MM2 = 0.03
+MIN_GAP_MM2 = 0.03
 HIDDEN_REACH_UM = 64
 BLURRED_MESSAGE = "{:.2f} mm² of badly blurred or missing tissue, from x={}, y={}; scan it again"
 
@@ -98,7 +98,7 @@ class SlideScan:
 
     def layers(self) -> Layers:
         """Segments all of the tissue into layers."""
-        mask = self.tissue.sections.like(self.tissue.sections.values > 0)
+        mask = self.tissue.sections.with_values(self.tissue.sections.values > 0)
         return segment(self.tasks.model.specs[SEGMENTER], mask, self.tasks.segment, self.spread)
 
     def peaks(self, net: str, area: Raster, floor: float, apart_um: float) -> Peaks:
@@ -130,11 +130,13 @@ class SlideScan:
         hidden &= dilate(wanted.values, HIDDEN_REACH_UM / wanted.mpp)
         blurred = self._mask(self._blurred) & wanted.values & ~unreadable & ~hidden
         problems = [describe_damage(self.name, self.damage)] if self.damage else []
-        for mask, message in ((hidden, HIDDEN), (blurred, BLURRED_MESSAGE)):
-            mask[:] = without_specks(mask, SMALLEST_GAP_MM2 / wanted.pixel_mm2)
+        for mask, message in ((hidden, HIDDEN_MESSAGE), (blurred, BLURRED_MESSAGE)):
+            mask[:] = remove_small_objects(mask, MIN_GAP_MM2 / wanted.pixel_mm2)
             if mask.any():
-                problems.append(describe_patch(self.name, wanted.like(mask), self.mpp, message))
-        shifts = departures(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
+                problems.append(
+                    describe_fault(self.name, wanted.with_values(mask), self.mpp, message)
+                )
+        shifts = shift_problems(self.name, self.appearance, self.tasks.model.card.trained_on.limits)
         blank = not self.tissue.area_mm2 and not self.damage
         return unreadable | hidden | blurred, SlideCoverage(
             blank=blank,

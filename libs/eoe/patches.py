@@ -17,11 +17,11 @@ from mucosa.libs.slides import Box, SlideFile
 from mucosa.libs.slides.quality.appearance import measure_appearance
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import (
-    HIDDEN,
-    describe_patch,
+    HIDDEN_MESSAGE,
+    describe_fault,
     find_stain,
     find_tissue,
-    with_some_scale,
+    with_nominal_mpp,
 )
 
 # Tissue is measured on an overview that gives a patch, and the image, at least this many pixels.
@@ -29,7 +29,7 @@ OVERVIEW_PATCH_PX = 14
 OVERVIEW_PX = 512
 MIN_TISSUE_OF_WHOLE_IMAGE = 0.01
 # Larger images are reduced through their pyramid first, and bicubically only for the last step.
-LARGEST_PHOTOGRAPH_PX = 64_000_000
+MAX_PHOTOGRAPH_PX = 64_000_000
 PREVIEW_PX = 560
 # Without a scale, the appearance is measured as if a patch were this wide.
 MEASURED_PX = 448
@@ -96,14 +96,14 @@ class Patches:
         slide = self.file.open()
         if self.size == self.scaled_size:
             return slide.read(region)
-        is_slide = math.prod(self.size) > LARGEST_PHOTOGRAPH_PX
+        is_slide = math.prod(self.size) > MAX_PHOTOGRAPH_PX
         coarse = _power_of_two(self.downsample.min() / 2) if is_slide else 1
         step = np.tile(self.downsample / coarse, 2)
-        inside = region.overlap(Box(0, 0, *self.scaled_size))
+        inside = region.intersection(Box(0, 0, *self.scaled_size))
         whole = slide.bounds().scaled(1 / coarse)
         edges = np.array([inside.x, inside.y, inside.right, inside.bottom]) * step
         edges = np.minimum(edges, np.tile((whole.width, whole.height), 2))
-        source = Box.covering(*edges).grown(math.ceil(2 * step.max()) + 2).overlap(whole)
+        source = Box.covering(*edges).grown(math.ceil(2 * step.max()) + 2).intersection(whole)
         pixels, damage = slide.read_downsampled(source, coarse)
         if damage:
             raise InputError(describe_damage(slide.name, damage))
@@ -119,7 +119,7 @@ class Patches:
 
 def tile_grid(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     """Returns the patches that hold enough tissue, and a JPEG preview of the image."""
-    scaled = with_some_scale(file.open())
+    scaled = with_nominal_mpp(file.open())
     tissue = find_tissue(scaled)
     if strategy.white_balance:
         file = replace(file, gains=tissue.file.gains)
@@ -147,12 +147,12 @@ def tile_grid(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     kept = _mask_shares(stained, patches.boxes / coarse) > min_tissue
     preview = fit_within(preview, PREVIEW_PX, PREVIEW_PX)
     step = None if strategy.patch_um else (patch_px or math.sqrt(math.prod(size))) / MEASURED_PX
-    hidden = tissue.sections.like(tissue.hidden)
+    hidden = tissue.sections.with_values(tissue.hidden)
     found = replace(
         patches,
         corners=patches.corners[kept],
         appearance=measure_appearance(slide, stained, coarse, step),
-        hidden=describe_patch(slide.name, hidden, scaled.mpp, HIDDEN)
+        hidden=describe_fault(slide.name, hidden, scaled.mpp, HIDDEN_MESSAGE)
         if tissue.hidden.any()
         else "",
     )

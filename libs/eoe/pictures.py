@@ -7,8 +7,8 @@ import numpy as np
 import simplejpeg
 
 from mucosa.libs.eoe.scoring import PatchScores
-from mucosa.libs.reports.charts import panels, plain, png
-from mucosa.libs.reports.pictures import heat, jpeg
+from mucosa.libs.reports.charts import escape_label, panels, png
+from mucosa.libs.reports.pictures import jpeg, overlay_heatmap
 
 Histograms = tuple[list[int], list[int]]
 
@@ -23,7 +23,7 @@ def heat_map(patch_scores: PatchScores) -> bytes:
     for (x, y, width, height), probability in zip(boxes, patch_scores.probabilities, strict=True):
         totals[y : y + max(1, height), x : x + max(1, width)] += probability, 1
     total, count = cv2.split(totals)
-    return jpeg(heat(preview, total / count.clip(1), count > 0))
+    return jpeg(overlay_heatmap(preview, total / count.clip(1), count > 0))
 
 
 def roc_space(points: Mapping[str, tuple[float, float]]) -> bytes:
@@ -35,7 +35,7 @@ def roc_space(points: Mapping[str, tuple[float, float]]) -> bytes:
         chart.plot([0, 1 - offset], [offset, 1], color="#9ab", linewidth=1)
         chart.annotate(f"{accuracy:.0%}", ((1 - offset) / 2, (1 + offset) / 2), color="#567")
     for marker, (name, (tpr, tnr)) in zip("osD^vP*X", points.items(), strict=False):
-        chart.plot(1 - tnr, tpr, marker, label=plain(name), markersize=8, clip_on=False)
+        chart.plot(1 - tnr, tpr, marker, label=escape_label(name), markersize=8, clip_on=False)
     chart.set(
         xlabel="1 − true negative rate", ylabel="true positive rate", xlim=(0, 1), ylim=(0, 1)
     )
@@ -50,6 +50,6 @@ def patch_histograms(runs: Mapping[str, Histograms], classes: tuple[str, str]) -
     for row, (run, histograms) in zip(axes, runs.items(), strict=True):
         for chart, name, counts in zip(row, classes, histograms, strict=True):
             chart.stairs(counts, np.linspace(0, 1, len(counts) + 1), fill=True)
-            chart.set(title=plain(f"{run}: patches of {name} images"), ylabel="patches")
-            chart.set_xlabel(plain(f"probability of {classes[1]}"))
+            chart.set(title=escape_label(f"{run}: patches of {name} images"), ylabel="patches")
+            chart.set_xlabel(escape_label(f"probability of {classes[1]}"))
     return png(axes)

@@ -9,8 +9,8 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from mucosa.libs.arrays import Array, require_numbers
-from mucosa.libs.domain_shift import FEATURES, Appearance, Limits, departures
+from mucosa.libs.arrays import Array, require_finite
+from mucosa.libs.domain_shift import FEATURES, Appearance, Limits, shift_problems
 from mucosa.libs.eoe.patches import Patches, tile_grid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
@@ -18,8 +18,8 @@ from mucosa.libs.io.files import Location, atomic_path
 from mucosa.libs.manifest import ManifestRow
 from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.colour import GLASS
-from mucosa.libs.slides.quality.focus import SOLID_DARKNESS, SQUARE_PX, soft_squares
+from mucosa.libs.slides.colour import GLASS_LEVEL
+from mucosa.libs.slides.quality.focus import SOLID_DARKNESS, SQUARE_PX, blur_mask
 from mucosa.libs.status import SlideCoverage, Status, conclude
 
 MAX_BLURRED_SHARE = 0.2
@@ -92,10 +92,10 @@ class PatchScores:
         """Returns these scores, marked as unfamiliar if the image lies outside a model's limits."""
         if self.coverage.blank:
             return self
-        shift_problems = departures(name, appearance, limits)
-        if not shift_problems:
+        shifts = shift_problems(name, appearance, limits)
+        if not shifts:
             return self
-        problems = self.coverage.problems + shift_problems
+        problems = self.coverage.problems + shifts
         return replace(self, coverage=SlideCoverage(unfamiliar=True, problems=problems))
 
     def save(self, path: Location) -> None:
@@ -155,7 +155,7 @@ def score_image(file: SlideFile, scorer: PatchScorer, spread: MapFn = thread_map
 
 
 def _score_part(scorer: PatchScorer, part: Patches) -> tuple[Array, tuple[int, int]]:
-    return require_numbers(scorer(part)), _count_blurred(part)
+    return require_finite(scorer(part)), _count_blurred(part)
 
 
 def _count_blurred(part: Patches) -> tuple[int, int]:
@@ -170,10 +170,12 @@ def _count_blurred(part: Patches) -> tuple[int, int]:
     region = part.region.scaled(float(part.downsample.min()) / downsample)
     pixels, _ = slide.read_downsampled(region.aligned(SQUARE_PX), downsample)
     squares = pixels.shape[1] // SQUARE_PX, pixels.shape[0] // SQUARE_PX
-    darkness = GLASS - cv2.resize(pixels[..., 1], squares, interpolation=cv2.INTER_AREA).astype(int)
+    darkness = GLASS_LEVEL - cv2.resize(
+        pixels[..., 1], squares, interpolation=cv2.INTER_AREA
+    ).astype(int)
     # A photograph's glass may be grey, so only solid tissue is judged.
     tissue = darkness > SOLID_DARKNESS
-    return int((soft_squares(pixels, darkness) & tissue).sum()), int(tissue.sum())
+    return int((blur_mask(pixels, darkness) & tissue).sum()), int(tissue.sum())
 
 
 @dataclass(frozen=True)

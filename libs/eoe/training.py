@@ -61,13 +61,13 @@ class ClassificationTask(TrainingTask):
         if random_labels:
             self._class_weights[:] = 1
 
-    def losses(self, forward: nn.Module, round_: Round) -> Iterator[Tensor]:
+    def losses(self, forward: nn.Module, training_round: Round) -> Iterator[Tensor]:
         """Yields the mean loss of each augmented batch of one epoch."""
         forward.train()
-        for batch in round_.read_batches(TRAIN, round_.batch_size):
+        for batch in training_round.read_batches(TRAIN, training_round.batch_size):
             yield self._patch_losses(forward, self.augment(self._decode(batch)), batch).mean()
 
-    def validation_loss(self, round_: Round) -> Tensor | None:
+    def validation_loss(self, training_round: Round) -> Tensor | None:
         """Returns the summed loss and the count of this worker's validation patches, if any."""
         if not self._validated:
             return None
@@ -75,7 +75,7 @@ class ClassificationTask(TrainingTask):
         total_loss = torch.zeros((), device=self.net.mean.device)
         count = torch.zeros_like(total_loss)
         with torch.no_grad():
-            for batch in round_.read_batches(VALIDATION, round_.batch_size):
+            for batch in training_round.read_batches(VALIDATION, training_round.batch_size):
                 total_loss += self._patch_losses(self.net, self._decode(batch), batch).sum()
                 count += len(batch["image"])
         return torch.stack([total_loss, count])

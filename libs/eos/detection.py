@@ -15,7 +15,7 @@ from mucosa.libs.io.files import Location
 from mucosa.libs.io.packed import PackedArray, PackedRgb
 from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.slides import SlideFile
-from mucosa.libs.slides.raster import Raster, dilate, opened, patches_at
+from mucosa.libs.slides.raster import Raster, components_touching, dilate, opened
 from mucosa.libs.slides.tissue import MASK_MPP
 from mucosa.libs.status import SlideCoverage
 
@@ -118,7 +118,9 @@ def detect(file: SlideFile, model: EosModel, spread: MapFn = thread_map) -> Dete
     grid = layers.tissue
     peaks = scan.peaks(DETECTOR, grid, thresholds.doubtful, thresholds.apart_um)
     # No eosinophil shows against red, and the layer under it may be epithelium if any borders it.
-    red = patches_at(scan.tissue.red, dilate(layers.mask(EPITHELIUM), HIDDEN_REACH_UM / grid.mpp))
+    red = components_touching(
+        scan.tissue.red, dilate(layers.mask(EPITHELIUM), HIDDEN_REACH_UM / grid.mpp)
+    )
     # Blurred tissue has no layer that can be trusted, so all blur counts as a gap.
     unsearched, gaps = scan.gaps(grid, scan.tissue.hidden | red)
     epithelium = layers.mask(EPITHELIUM) & ~unsearched
@@ -133,9 +135,9 @@ def detect(file: SlideFile, model: EosModel, spread: MapFn = thread_map) -> Dete
             "x": x_px,
             "y": y_px,
             "score": scores,
-            "layer": np.array(layers.names)[grid.like(layers.likeliest).at(peaks.points_um)],
+            "layer": np.array(layers.names)[grid.with_values(layers.likeliest).at(peaks.points_um)],
             "sure": scores >= thresholds.sure,
-            "layer_sure": grid.like(layer_sure).at(peaks.points_um),
+            "layer_sure": grid.with_values(layer_sure).at(peaks.points_um),
         }
     )
     coverage = CountCoverage(

@@ -11,7 +11,7 @@ from mucosa.libs.eos.anatomy import EOSINOPHIL
 from mucosa.libs.eos.counting import Count, cells_in_field, field_counts, field_radius_um
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.settings import Counting
-from mucosa.libs.reports.pictures import heat, jpeg, tint
+from mucosa.libs.reports.pictures import jpeg, overlay_heatmap, tint
 from mucosa.libs.slides import Box, SlideFile
 
 FIELD_PX = 1400
@@ -39,7 +39,9 @@ def density_map(detections: Detections, count: Count, settings: Counting) -> byt
     values = cv2.resize(
         field_counts(detections, settings.field_mm2) / (2 * settings.threshold), size
     )
-    picture = heat(preview, values, cv2.resize(epithelium.values.astype(np.float32), size) > 0.5)
+    picture = overlay_heatmap(
+        preview, values, cv2.resize(epithelium.values.astype(np.float32), size) > 0.5
+    )
     if count.x is not None and count.y is not None:
         scale = width / (epithelium.box.width * epithelium.mpp)
         centre_um = np.array([count.x, count.y]) * detections.coverage.mpp

@@ -11,7 +11,7 @@ from mucosa.libs.eos.detection import Detections, detect
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import explain
-from mucosa.libs.manifest import ManifestRow, left_out_of, read_entries
+from mucosa.libs.manifest import ManifestRow, other_stain_notes, read_manifest
 from mucosa.libs.status import conclude
 
 
@@ -48,12 +48,12 @@ def count_sites(
     def count(row: ManifestRow) -> Count:
         try:
             file = row.file(mpp)
-            detections = file.unchanged(detect(file, loaded))
+            detections = file.require_unchanged(detect(file, loaded))
         except Exception as error:
             detections = Detections.failed(explain(error, row.name))
         return count_slide(row.name, detections, chosen)
 
-    return pool_by_site(read_entries(str(data)), count, chosen)
+    return pool_by_site(read_manifest(str(data)), count, chosen)
 
 
 def pool_by_site(
@@ -68,7 +68,9 @@ def pool_by_site(
     sites = []
     for site, own in by_site(rows).items():
         slides = [count(row) for row in own if not row.is_other_stain]
-        sites.append(SiteCount(site, count_site(slides or [no_slide]), slides, left_out_of(own)))
+        sites.append(
+            SiteCount(site, count_site(slides or [no_slide]), slides, other_stain_notes(own))
+        )
     return sites
 
 

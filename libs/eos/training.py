@@ -26,7 +26,7 @@ from mucosa.libs.nets.spec import StoredNet
 Detect = Callable[[Sequence[LabelledSlide], Location], list[Detections]]
 
 CALIBRATION_SQUARE_UM = 100
-FEWEST_CALIBRATION_CELLS = 20
+MIN_CALIBRATION_CELLS = 20
 THRESHOLDS_TRIED = np.arange(0.1, 0.8, 0.01)
 # A few dozen cells cannot tell apart thresholds whose F1 is this close.
 F1_TOLERANCE = 0.02
@@ -54,7 +54,7 @@ def train_model(
         settings,
         earlier,
         fit,
-        fewest_calibration_cells=FEWEST_CALIBRATION_CELLS,
+        fewest_calibration_cells=MIN_CALIBRATION_CELLS,
         calibration_square_um=CALIBRATION_SQUARE_UM,
     )
     inherited = recipe.earlier_nets
@@ -102,7 +102,7 @@ def _calibrate(defaults: Thresholds, pairs: Sequence[Pair]) -> Thresholds:
 
     Sure cells are to match the sure labels, and all cells the uncertain labels too.
     """
-    if count_labelled(pairs) < FEWEST_CALIBRATION_CELLS / 2:
+    if count_labelled(pairs) < MIN_CALIBRATION_CELLS / 2:
         return defaults
     sure = _best_threshold(pairs)
     with_uncertain = [

@@ -10,7 +10,7 @@ from mucosa.libs.arrays import Array
 from mucosa.libs.hca.context import ContextModel
 from mucosa.libs.hca.evaluation.matches import SlideMatches
 
-FEWEST_CELLS = 10
+MIN_CELLS = 10
 # These are the standard deviations of a Gaussian prior around the default model. That of the
 # weights is narrow, since a few dozen cells cannot say much.
 WEIGHT_STD = 0.5
@@ -25,7 +25,7 @@ def calibrate(held_out: Sequence[SlideMatches]) -> ContextModel:
     prior = ContextModel()
     evidence = pd.concat([matches.findings.candidates for matches in held_out], ignore_index=True)
     labels = pd.concat([matches.candidates for matches in held_out], ignore_index=True)
-    if labels["true"].sum() < FEWEST_CELLS:
+    if labels["true"].sum() < MIN_CELLS:
         return prior
     is_known = labels["true"] | labels["background"]
     inputs = evidence.loc[is_known, list(prior.weights)].assign(intercept=1.0).to_numpy(float)

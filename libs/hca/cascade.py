@@ -25,7 +25,7 @@ from mucosa.libs.slides.tiles import Damage
 # Two proposals nearer than this are one cell.
 SAME_CELL_UM = 9
 # Twice as many as a reader is shown are verified, even on a small slide with no good proposal.
-FEWEST_VERIFIED = 72
+MIN_VERIFIED = 72
 # The best candidates are also verified in four orientations, which steadies their order.
 VERIFIED_ROTATED = 48
 CROPS_PER_TASK = 24
@@ -56,7 +56,7 @@ def search_slide(
     layers = apply_layer_rules(scan.layers(), scan.tissue.sections)
     dropped = () if "layers" in without else BOWEL.target_free_layers
     ruled_out = layers.surely(dropped, thresholds.surely_layer, thresholds.layer_margin_um)
-    searched = layers.tissue.like(layers.tissue.values & ~ruled_out)
+    searched = layers.tissue.with_values(layers.tissue.values & ~ruled_out)
 
     proposals = scan.peaks(PROPOSER, searched, thresholds.proposal, SAME_CELL_UM)
     pool = _CandidatePool(scan, model, layers, without, proposals)
@@ -100,7 +100,7 @@ class _CandidatePool:
         thresholds = self._thresholds
         budget = thresholds.verified_per_slide + thresholds.verified_per_mm2 * searched_mm2
         promising = int(np.count_nonzero(self._proposals.logits >= logit(thresholds.verify)))
-        self._verify(self._best(max(FEWEST_VERIFIED, min(promising, budget))))
+        self._verify(self._best(max(MIN_VERIFIED, min(promising, budget))))
 
     def verify_near_confident(self) -> None:
         """Verifies weaker proposals beside a confident cell, since ganglion cells form groups."""
@@ -157,7 +157,7 @@ class _CandidatePool:
         x_px, y_px = (points_um / self._scan.mpp).T
 
         def at_points(values: Array) -> Array:
-            return layers.tissue.like(values).at(points_um)
+            return layers.tissue.with_values(values).at(points_um)
 
         def probability_of(layer: str) -> Array:
             return at_points(layers.probability(layer)) / 255

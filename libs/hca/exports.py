@@ -10,7 +10,7 @@ from mucosa.libs.io.files import Location, file_name_for, write_atomic
 
 # Besides those in the sets and those above the threshold, a viewer gets this many per slide.
 BEST_FOR_VIEWERS = 100
-SMALLEST_OUTLINE_MM2 = 0.003
+MIN_OUTLINE_MM2 = 0.003
 
 
 def image_name(image: int) -> str:
@@ -46,7 +46,7 @@ def write_for_viewers(
     ]
     masks = survey.maps.layer_masks() if survey.maps else {}
     for name, mask in masks.items():
-        for outline_um in mask.outlines(SMALLEST_OUTLINE_MM2):
+        for outline_um in mask.outlines(MIN_OUTLINE_MM2):
             outline_px = shapely.transform(outline_um, lambda xy_um: (xy_um / survey.mpp).round())
             shapes.append(Shape(f"{name} candidate", outline_px))
     if shapes:

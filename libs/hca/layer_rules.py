@@ -10,7 +10,7 @@ import numpy as np
 from mucosa.libs.arrays import Mask
 from mucosa.libs.cells.layers import Layers
 from mucosa.libs.hca.anatomy import MUCOSA, MUSCULARIS, OTHER, SEROSA, SUBMUCOSA
-from mucosa.libs.slides.raster import Raster, dilate, opened, without_specks
+from mucosa.libs.slides.raster import Raster, dilate, opened, remove_small_objects
 
 # The rules work on a grid that is this much coarser than the layer map.
 DOWNSAMPLE = 4
@@ -22,9 +22,9 @@ THICKEST_SUBMUCOSA_UM = 5000
 THINNEST_MUSCULARIS_UM = 280
 # Dense submucosa can pass for muscle, and the fat behind it for serosa.
 NEAREST_SEROSA_UM = 1500
-SMALLEST_LAYER_UM2 = 100_000
+MIN_LAYER_UM2 = 100_000
 # A smaller piece without mucosa may be submucosa that came off a biopsy.
-LARGEST_SCRAP_UM2 = 8_000_000
+MAX_SCRAP_UM2 = 8_000_000
 # Serosa that anatomy does not confirm has at most this probability, out of 255. That is too low
 # for the tissue to be dropped.
 UNCONFIRMED = 128
@@ -42,7 +42,7 @@ def apply_layer_rules(layers: Layers, sections: Raster) -> Layers:
 
     def solid(mask: Mask, thinnest_um: float) -> Mask:
         thick = opened(mask[::DOWNSAMPLE, ::DOWNSAMPLE], thinnest_um / step_um / 2)
-        return without_specks(thick, SMALLEST_LAYER_UM2 / step_um**2)
+        return remove_small_objects(thick, MIN_LAYER_UM2 / step_um**2)
 
     mucosa = solid(layers.convincing(MUCOSA), 2 * step_um)
     muscle = solid(layers.mask(MUSCULARIS), THINNEST_MUSCULARIS_UM)
@@ -61,7 +61,7 @@ def apply_layer_rules(layers: Layers, sections: Raster) -> Layers:
         return mask.repeat(DOWNSAMPLE, 0).repeat(DOWNSAMPLE, 1)[:height, :width]
 
     far = ~dilate(mucosa, NEAREST_SEROSA_UM / step_um)
-    is_large = np.bincount(numbers.ravel())[numbers] * step_um**2 > LARGEST_SCRAP_UM2
+    is_large = np.bincount(numbers.ravel())[numbers] * step_um**2 > MAX_SCRAP_UM2
     whole_wall = np.isin(numbers, np.intersect1d(numbers[mucosa], numbers[muscle]))
     inner = upsampled(reached(USUAL_SUBMUCOSA_UM))
     outer = upsampled(far & is_large & ~reached(THICKEST_SUBMUCOSA_UM))

@@ -15,7 +15,7 @@ from mucosa.libs.hca.model import HcaModel, load_model
 from mucosa.libs.hca.pictures import draw_candidates
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.specimen import SpecimenResult, judge, rank
-from mucosa.libs.manifest import ManifestRow, by_specimen, left_out_of, read_entries
+from mucosa.libs.manifest import ManifestRow, by_specimen, other_stain_notes, read_manifest
 from mucosa.libs.parallel import MapFn, thread_map
 
 
@@ -49,13 +49,13 @@ def search_specimens(
     def search(row: ManifestRow) -> Findings:
         try:
             file = row.file(mpp)
-            return file.unchanged(search_slide(file, hca_model, settings))
+            return file.require_unchanged(search_slide(file, hca_model, settings))
         except Exception as error:
             return Findings.failed(explain(error, row.name))
 
     return [
         search_specimen(rows, search, hca_model, settings, mpp)
-        for rows in by_specimen(read_entries(str(data))).values()
+        for rows in by_specimen(read_manifest(str(data))).values()
     ]
 
 
@@ -89,7 +89,7 @@ def search_specimen(
     likely = model.card.thresholds.likely
     result = judge(specimen, coverages, ranked, settings.min_submucosa_mm2, likely)
     return SpecimenSearch(
-        result=result.model_copy(update={"left_out": left_out_of(rows)}),
+        result=result.model_copy(update={"left_out": other_stain_notes(rows)}),
         candidates=ranked,
         pictures={numbers[old]: picture for old, picture in drawn.items()},
         surveys=surveys,
@@ -115,7 +115,7 @@ def _draw_sets(
         try:
             file = row.file(fallback_mpp, survey.fingerprint)
             draw = functools.partial(draw_candidates, file, maps.preview, maps.preview_mpp)
-            pictures |= file.unchanged(spread(draw, [shown])[0])
+            pictures |= file.require_unchanged(spread(draw, [shown])[0])
         except Exception as error:
             problems.append(explain(error, row.name))
     return pictures, problems

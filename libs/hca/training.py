@@ -21,7 +21,7 @@ from mucosa.libs.hca.anatomy import (
     MUSCULARIS_MUCOSAE,
     SUBMUCOSA,
 )
-from mucosa.libs.hca.calibration import FEWEST_CELLS, calibrate
+from mucosa.libs.hca.calibration import MIN_CELLS, calibrate
 from mucosa.libs.hca.card import HcaCard, HcaTrainedOn
 from mucosa.libs.hca.evaluation.matches import match_candidates
 from mucosa.libs.hca.findings import Findings
@@ -61,7 +61,7 @@ def train_model(
         settings,
         earlier,
         fit,
-        fewest_calibration_cells=FEWEST_CELLS,
+        fewest_calibration_cells=MIN_CELLS,
         calibration_square_um=CALIBRATION_SQUARE_UM,
     )
     cells = Counter(str(name) for slide in slides for name in slide.cell_classes)

@@ -50,7 +50,7 @@ def to_path(where: str | os.PathLike[str] | Location) -> Location:
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100 (resolve() renames links)
 
 
-def on_disk(where: str, key: str) -> Path:
+def to_local_path(where: str, key: str) -> Path:
     """Returns the local path that the setting `key` gives, and refuses a URL."""
     path = to_path(where)
     if not isinstance(path, Path):

@@ -14,8 +14,8 @@ from mucosa.libs.io.columns import column_key, name_columns
 from mucosa.libs.io.files import Location, decode_text
 
 WORKBOOKS = {".xlsx", ".xlsm"}
-UNREAD_WORKBOOKS = {".xls", ".xlsb", ".ods", ".numbers"}
-SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS, *UNREAD_WORKBOOKS}
+UNSUPPORTED_WORKBOOKS = {".xls", ".xlsb", ".ods", ".numbers"}
+SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS, *UNSUPPORTED_WORKBOOKS}
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 FORMULA_START = r"(?='*[=+\-@\t\r])"
 # R, pandas and people write one of EMPTY in place of any value, and of MISSING for a number.
@@ -106,7 +106,7 @@ def _has_row_names(grid: list[list[str]]) -> bool:
 def _grids(path: Location) -> list[list[list[str]]]:
     """Returns every way to see the file as cells: one for each sheet, or for each separator."""
     suffix = path.suffix.lower()
-    if suffix in UNREAD_WORKBOOKS:
+    if suffix in UNSUPPORTED_WORKBOOKS:
         raise InputError(f"{path.name} is a kind of workbook that cannot be read; save it as xlsx")
     try:
         content = path.read_bytes()

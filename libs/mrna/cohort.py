@@ -46,7 +46,7 @@ class Cohort:
     gaps: list[list[str]]
 
     @classmethod
-    def joined(cls, parts: Sequence["Cohort"]) -> "Cohort":
+    def concatenate(cls, parts: Sequence["Cohort"]) -> "Cohort":
         """Concatenates cohorts that have the same layout."""
         return cls(
             parts[0].layout,

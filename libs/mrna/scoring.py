@@ -78,7 +78,7 @@ def screen_source(
 
 def score_screened(model: FittedModel, sources: Sequence[ScreenedSource]) -> list[list[Score]]:
     """Scores several sources as one batch, and returns the scores of each."""
-    cohort = Cohort.joined([source.cohort for source in sources])
+    cohort = Cohort.concatenate([source.cohort for source in sources])
     scores = iter(score_cohort(cohort, model.scorers, model.card.positive))
     return [[_with_notes(next(scores), notes) for notes in source.notes] for source in sources]
 
@@ -87,7 +87,7 @@ def _with_notes(score: Score, notes: list[str]) -> Score:
     return score.model_copy(update={"reasons": score.reasons + notes})
 
 
-def cohort_for(model: FittedModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:
+def build_cohort(model: FittedModel, source: Source, code_sets: Collection[str] = ()) -> Cohort:
     """Runs the model's QC on a source, and returns its samples in the model's layout."""
     return assemble_cohort(
         source.samples(), _check_source(model, source, code_sets), model.card.layout

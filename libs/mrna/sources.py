@@ -15,7 +15,7 @@ from mucosa.libs.io.labels import require_one_spelling
 from mucosa.libs.mrna.formats.archives import is_archive, lanes_in_archive
 from mucosa.libs.mrna.formats.count_table import HEADINGS, read_count_table
 from mucosa.libs.mrna.formats.lane import Lane
-from mucosa.libs.mrna.formats.rcc import lane_or_cause, looks_like_rcc
+from mucosa.libs.mrna.formats.rcc import looks_like_rcc, read_lane_or_error
 
 COLUMNS = ("path", "lane", "patient", "visit", "site", "label", "split")
 # This maps a lane's name to the lane, or to the reason why it could not be read.
@@ -114,7 +114,7 @@ def read_source(data: str) -> Source:
     found = list(_lanes_in_folder(path) if path.is_dir() else _lanes_in_file(path, path.name))
     if not found:
         raise InputError(f"there are no RCC files in {path}; a count table must be named itself")
-    require_each_once([name for name, _ in found], path.name)
+    require_unique([name for name, _ in found], path.name)
     return Source(dict(found), {name: {} for name, _ in found})
 
 
@@ -144,7 +144,7 @@ def _read_manifest(path: Location) -> Source:
         locations.append(f"{file}:{wanted}".removesuffix(":"))
     if not rows:
         raise InputError(f"{path.name} has no rows")
-    require_each_once(locations, path.name)
+    require_unique(locations, path.name)
     return Source(lanes, rows)
 
 
@@ -163,7 +163,7 @@ def _pick_lane(lanes: Lanes | str, file: str, wanted: str) -> Lane | str:
     return named[0]
 
 
-def require_each_once(names: list[str], source: str) -> None:
+def require_unique(names: list[str], source: str) -> None:
     """Raises `InputError` if any name occurs more than once."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{source} has {repeated[0]} more than once")
@@ -185,7 +185,7 @@ def _is_rcc_file(path: Location) -> bool:
 
 def _lanes_in_file(path: Location, name: str) -> Iterator[tuple[str, Lane | str]]:
     if _is_rcc_file(path):
-        yield name, lane_or_cause(name, lambda: path.open("rb"))
+        yield name, read_lane_or_error(name, lambda: path.open("rb"))
     elif not path.exists():
         raise InputError(f"{name} does not exist")
     elif is_archive(path.name):

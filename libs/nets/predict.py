@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mucosa.libs.arrays import Array, Rgb, require_numbers
+from mucosa.libs.arrays import Array, Rgb, require_finite
 from mucosa.libs.nets.spec import Net
 from mucosa.libs.parallel import prefetch
 from mucosa.libs.slides import Box, Slide
@@ -29,7 +29,7 @@ def predict(
 
     slide.prefetch(boxes, net.spec.mpp)
     for pixels in prefetch(read, _batches(boxes, net.batch_px)):
-        yield from zip(pixels, require_numbers(net(pixels)), strict=True)
+        yield from zip(pixels, require_finite(net(pixels)), strict=True)
 
 
 def _batches(boxes: Sequence[Box], batch_px: int) -> Iterator[list[Box]]:

@@ -23,7 +23,7 @@ def panels(rows: int, columns: int, height: float = 3.6, *, wide: bool = False) 
     return axes
 
 
-def plain(text: object) -> str:
+def escape_label(text: object) -> str:
     """Escapes a user's text for use as a label.
 
     Matplotlib would read what lies between dollar signs as TeX.

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mucosa.libs.version import VERSION
 
 # Past this many specimens or slides, a report leaves out the pictures, so that it still opens.
-MOST_ILLUSTRATED = 60
+MAX_ILLUSTRATED = 60
 
 
 def _data_url(picture: bytes) -> str:

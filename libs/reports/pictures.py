@@ -34,7 +34,7 @@ def tint(pixels: Rgb, mask: Mask, colour: tuple[int, int, int], strength: float)
     return cv2.copyTo(tinted, chosen, pixels.copy())
 
 
-def heat(pixels: Rgb, values: Array, mask: Mask) -> Rgb:
+def overlay_heatmap(pixels: Rgb, values: Array, mask: Mask) -> Rgb:
     """Tints the picture within `mask` by `values` from 0 to 1. Both have the picture's size."""
     colours = np.dstack([np.interp(values, (0, 0.5, 1), channel) for channel in COLD_TO_HOT.T])
     return np.where(mask[..., None], 0.5 * colours + 0.5 * pixels, pixels).astype(np.uint8)

@@ -10,9 +10,9 @@ from PIL import Image, ImageCms
 from mucosa.libs.arrays import Array, Rgb
 
 # This is the pixel value of bare glass in a usual scan.
-GLASS = 245
+GLASS_LEVEL = 245
 # This table gives the optical density of each pixel value, relative to that glass.
-DENSITY = np.log(GLASS / np.arange(256).clip(4)).astype(np.float32)
+DENSITY = np.log(GLASS_LEVEL / np.arange(256).clip(4)).astype(np.float32)
 # A white balance multiplies red, green and blue by these factors.
 Gains = tuple[float, float, float]
 NO_GAINS: Gains = 1.0, 1.0, 1.0
@@ -31,9 +31,9 @@ def white_balance(picture: Rgb) -> Gains:
     is_dim = white.max() < DIMMEST_GLASS
     is_tinted = white.min() < MIN_RATIO_TO_GREEN * white[1]
     # If any channel has less than a third of the usual light, the picture is not of a lit slide.
-    if white.min() < GLASS / 3 or not (is_dim or is_tinted):
+    if white.min() < GLASS_LEVEL / 3 or not (is_dim or is_tinted):
         return NO_GAINS
-    target = GLASS if is_dim else white.max()
+    target = GLASS_LEVEL if is_dim else white.max()
     red, green, blue = (target / white).round(3).tolist()
     return red, green, blue
 

@@ -32,7 +32,7 @@ def cover(mask: Raster, side: int) -> list[Box]:
         ]
         for x, y, width, height in min(by_rows, by_columns, key=len):
             window = Box.around(bounds.x + x + width / 2, bounds.y + y + height / 2, side)
-            box = Raster(uncovered, mask.mpp).crop(window).occupied()
+            box = Raster(uncovered, mask.mpp).crop(window).bounding_box()
             if box.area:
                 uncovered[box.within(whole)] = False
                 boxes.append(box._replace(x=mask.x + box.x, y=mask.y + box.y))

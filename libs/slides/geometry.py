@@ -59,7 +59,7 @@ class Box(NamedTuple):
         x, y = self.x - self.x % step, self.y - self.y % step
         return Box(x, y, -((x - self.right) // step) * step, -((y - self.bottom) // step) * step)
 
-    def overlap(self, other: "Box") -> "Box":
+    def intersection(self, other: "Box") -> "Box":
         """Returns the intersection of the two boxes, which has no area if they do not meet."""
         # This runs for every tile that is read, so it avoids the slower properties.
         x, y, width, height = self
@@ -74,7 +74,7 @@ class Box(NamedTuple):
         x, y = self.x - outer.x, self.y - outer.y
         return slice(y, y + self.height), slice(x, x + self.width)
 
-    def holds(self, points: Points) -> Mask:
+    def contains(self, points: Points) -> Mask:
         """Returns whether each (x, y) point lies inside the box."""
         x, y = points.T
         inside: Mask = (self.x <= x) & (x < self.right) & (self.y <= y) & (y < self.bottom)
@@ -89,4 +89,4 @@ class Box(NamedTuple):
 
     def split(self, side: int) -> Iterator["Box"]:
         """Yields the parts of this box when it is cut along a square grid that starts at (0, 0)."""
-        return (cell.overlap(self) for cell in self.grid(side, side))
+        return (cell.intersection(self) for cell in self.grid(side, side))

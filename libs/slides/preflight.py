@@ -8,11 +8,11 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg, tint
 from mucosa.libs.slides.slide import Slide, SlideFile, describe_damage
 from mucosa.libs.slides.tissue import (
-    HIDDEN,
+    HIDDEN_MESSAGE,
     blank_message,
-    describe_patch,
+    describe_fault,
     find_tissue,
-    with_some_scale,
+    with_nominal_mpp,
 )
 
 GLASS_COLOUR = (0, 150, 60)
@@ -51,7 +51,7 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
         report.problems.append(str(error))
     with contextlib.suppress(InputError):
         report.mpp = slide.mpp
-    slide = with_some_scale(slide)
+    slide = with_nominal_mpp(slide)
     try:
         tissue = find_tissue(slide)
     except InputError as error:
@@ -68,8 +68,8 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
     elif not tissue.area_mm2:
         report.problems.append(blank_message(slide.name))
     if tissue.hidden.any():
-        hidden = tissue.sections.like(tissue.hidden)
-        report.problems.append(describe_patch(slide.name, hidden, slide.mpp, HIDDEN))
+        hidden = tissue.sections.with_values(tissue.hidden)
+        report.problems.append(describe_fault(slide.name, hidden, slide.mpp, HIDDEN_MESSAGE))
     if report.mpp:
         report.tissue_mm2 = round(tissue.area_mm2, 3)
         report.sections = int(tissue.sections.values.max())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mucosa.libs.arrays import Rgb
 
-LARGEST_TILE_PX = 170_000_000
+MAX_TILE_PX = 170_000_000
 
 
 class DamageError(Exception):

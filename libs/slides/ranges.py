@@ -10,7 +10,7 @@ from upath import UPath
 
 Span = tuple[int, int]  # start, length
 CACHE_BYTES = 192 << 20
-LARGEST_REQUEST_BYTES = 8 << 20
+MAX_REQUEST_BYTES = 8 << 20
 # Writers pad between tiles. Any wider gap is another tile, which nobody asked for.
 WIDEST_GAP_BYTES = 512
 HEADER_BLOCK_BYTES = 32 << 10
@@ -26,7 +26,7 @@ def group_spans(spans: Iterable[Span]) -> list[list[Span]]:
     run_start = run_end = 0
     for start, length in sorted(spans):
         is_near = runs and 0 <= start - run_end <= WIDEST_GAP_BYTES
-        if is_near and start + length - run_start <= LARGEST_REQUEST_BYTES:
+        if is_near and start + length - run_start <= MAX_REQUEST_BYTES:
             runs[-1].append((start, length))
         else:
             runs.append([(start, length)])

@@ -37,24 +37,24 @@ class Raster:
         """Returns the area, in mm², of a mask that has this map's pixel size."""
         return int(np.count_nonzero(mask)) * self.pixel_mm2
 
-    def like(self, values: Array) -> "Raster":
+    def with_values(self, values: Array) -> "Raster":
         """Returns a map of other values on the same grid."""
         return Raster(values, self.mpp, self.x, self.y)
 
     def crop(self, box: Box) -> "Raster":
         """Returns a copy of the part in `box`, with zeros where the box reaches beyond this map."""
         values = np.zeros((box.height, box.width, *self.values.shape[2:]), self.values.dtype)
-        shared = box.overlap(self.box)
+        shared = box.intersection(self.box)
         if shared.area:
             values[shared.within(box)] = self.values[shared.within(self.box)]
         return Raster(values, self.mpp, box.x, box.y)
 
     def add(self, other: "Raster") -> None:
         """Adds, in place, the part of another map on the same grid that lies within this one."""
-        shared = other.box.overlap(self.box)
+        shared = other.box.intersection(self.box)
         self.values[shared.within(self.box)] += other.values[shared.within(other.box)]
 
-    def occupied(self) -> Box:
+    def bounding_box(self) -> Box:
         """Returns the bounding box of the non-zero values."""
         x, y, width, height = cv2.boundingRect((self.values != 0).view(np.uint8))
         return Box(self.x + x, self.y + y, width, height)
@@ -127,7 +127,7 @@ def opened(mask: Mask, radius_px: float) -> Mask:
     return ~closed(~mask, radius_px)
 
 
-def without_specks(mask: Mask, smallest_px: float) -> Mask:
+def remove_small_objects(mask: Mask, smallest_px: float) -> Mask:
     """Returns the mask without its connected components of fewer than `smallest_px` pixels."""
     if not mask.any():
         return mask
@@ -138,7 +138,7 @@ def without_specks(mask: Mask, smallest_px: float) -> Mask:
     return kept
 
 
-def patches_at(mask: Mask, place: Mask) -> Mask:
+def components_touching(mask: Mask, place: Mask) -> Mask:
     """Returns the connected components of `mask` that overlap `place`."""
     labels: Array = cv2.connectedComponents(mask.view(np.uint8))[1]
     return np.isin(labels, np.unique(labels[mask & place]))

@@ -10,7 +10,7 @@ from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.tiles import Damage, TileGrid
 
 # This bounds memory when a coarse picture is made from a file without a pyramid.
-LARGEST_SOURCE_SIDE_PX = 4096
+MAX_SOURCE_SIDE_PX = 4096
 
 
 def resample(grid: TileGrid, box: Box, downsample: float) -> tuple[Rgb, list[Damage]]:
@@ -19,7 +19,7 @@ def resample(grid: TileGrid, box: Box, downsample: float) -> tuple[Rgb, list[Dam
     `box` is in pixels that are each `downsample` level-0 pixels wide.
     """
     ratio = round(downsample / grid.downsample, 9)
-    side = max(1, int(LARGEST_SOURCE_SIDE_PX / ratio))
+    side = max(1, int(MAX_SOURCE_SIDE_PX / ratio))
     if max(box.width, box.height) <= side:
         return _resample_part(grid, box, ratio)
     pixels = np.empty((box.height, box.width, 3), np.uint8)

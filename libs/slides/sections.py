@@ -11,7 +11,7 @@ from mucosa.libs.io.packed import PackedArray
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import Tissue
 
-SMALLEST_SECTION_MM2 = 0.25
+MIN_SECTION_MM2 = 0.25
 MAX_PICTURE_PX = 256
 # The rotation is searched for on small pictures, and then refined on larger ones.
 COARSE_PX = 64
@@ -35,11 +35,11 @@ def sections_of(tissue: Tissue, numbers: Iterable[int]) -> list[Section]:
     grid = tissue.sections
     sections = []
     for number in sorted(numbers):
-        mask = grid.like(grid.values == number)
+        mask = grid.with_values(grid.values == number)
         area_mm2 = grid.mm2(mask.values)
-        if area_mm2 < SMALLEST_SECTION_MM2:
+        if area_mm2 < MIN_SECTION_MM2:
             continue
-        box = mask.occupied()
+        box = mask.bounding_box()
         scale = min(1.0, MAX_PICTURE_PX / max(box.width, box.height))
         picture = np.where(mask.crop(box).values, tissue.darkness.crop(box).values, 0)
         picture = cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)

@@ -47,7 +47,7 @@ class SlideFile:
         """Returns whether the file is gone or no longer matches its fingerprint."""
         return not self.path.exists() or slide_fingerprint(self.path) != self.fingerprint
 
-    def unchanged(self, result: Result) -> Result:
+    def require_unchanged(self, result: Result) -> Result:
         """Returns `result`, or raises `InputError` if the file changed while it was being read."""
         if self.has_changed():
             raise InputError(f"{self.path.name} changed while it was read; run this again")

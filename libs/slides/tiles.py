@@ -75,7 +75,7 @@ class TileGrid:
         """
         canvas = np.empty((box.height, box.width, 3), np.uint8)
         cells = self._cells(box)
-        if box.overlap(self.bounds) != box:
+        if box.intersection(self.bounds) != box:
             canvas.fill(255)
         is_bulk = len(cells) >= BULK_TILES and box.area >= BULK_PX
         self.fetch([box])
@@ -83,8 +83,8 @@ class TileGrid:
         def paste(batch: list[Box]) -> list[Damage]:
             damage = []
             for cell in batch:
-                stored = cell.overlap(self.bounds)
-                part = stored.overlap(box)
+                stored = cell.intersection(self.bounds)
+                part = stored.intersection(box)
                 tile = None
                 try:
                     tile = self._tile(cell, stored, keep=not is_bulk or part != stored)
@@ -103,7 +103,7 @@ class TileGrid:
     def _cells(self, box: Box) -> list[Box]:
         """Returns the box of each tile that `box` touches."""
         size = self.level.tile_width // self.shrink, self.level.tile_height // self.shrink
-        return list(box.overlap(self.bounds).grid(*size))
+        return list(box.intersection(self.bounds).grid(*size))
 
     def _tile(self, cell: Box, stored: Box, *, keep: bool) -> Rgb | None:
         """Returns a tile's pixels, or None for omitted glass. `stored` is its part in the level."""

@@ -16,7 +16,7 @@ from mucosa.libs.slides.colour import Gains, balanced, white_balance
 from mucosa.libs.slides.geometry import Box
 from mucosa.libs.slides.quality.appearance import measure_appearance
 from mucosa.libs.slides.quality.artefacts import find_artefacts
-from mucosa.libs.slides.raster import Raster, closed, dilate, disc, without_specks
+from mucosa.libs.slides.raster import Raster, closed, dilate, disc, remove_small_objects
 from mucosa.libs.slides.slide import Slide, SlideFile
 from mucosa.libs.slides.tiles import Damage
 
@@ -29,7 +29,7 @@ LAMP_PX = 250_000
 # This pixel size is assumed to find the tissue of a picture that has none. No reported measurement
 # depends on it.
 NOMINAL_MPP = 0.5
-HIDDEN = (
+HIDDEN_MESSAGE = (
     "{:.2f} mm² of tissue hidden by pen, blood, a fold, a bubble or a dark edge, from x={}, y={}; "
     "look there, or scan a clean section"
 )
@@ -48,8 +48,8 @@ FAINTEST_DETAIL = 4
 HALO_SHARE = 0.25
 WIDEST_STROKE_UM = 800
 FAT_CELL_RADIUS_UM = 64
-SMALLEST_PIECE_UM2 = 4_000
-LARGEST_HOLE_UM2 = 100_000
+MIN_PIECE_UM2 = 4_000
+MAX_HOLE_UM2 = 100_000
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Tissue:
         return self.sections.mm2(self.sections.values)
 
 
-def with_some_scale(slide: Slide) -> Slide:
+def with_nominal_mpp(slide: Slide) -> Slide:
     """Returns the slide itself if its pixel size is known, or else reopens it as a 20× scan."""
     try:
         slide.mpp  # noqa: B018 (raises where it is not known)
@@ -123,10 +123,10 @@ def find_tissue(slide: Slide) -> Tissue:
     darkness = cv2.subtract(np.full_like(green, glass_green), green)
     darkness[~mask | (classes == GLASS)] = 0
     grid = Raster(sections, MASK_MPP)
-    artefacts = find_artefacts(overview, grid.like(mask))
+    artefacts = find_artefacts(overview, grid.with_values(mask))
     return Tissue(
         sections=grid,
-        darkness=grid.like(darkness),
+        darkness=grid.with_values(darkness),
         preview=preview,
         damage=damage,
         slide_size=(slide.width, slide.height),
@@ -187,7 +187,7 @@ def _classify_overview(overview: Rgb, name: str) -> tuple[Rgb, Array, Array]:
     return preview, glass, classes
 
 
-def describe_patch(name: str, mask: Raster, slide_mpp: float, fault: str) -> str:
+def describe_fault(name: str, mask: Raster, slide_mpp: float, fault: str) -> str:
     """Returns a message that says how much of a slide has a fault, and where that begins.
 
     `fault` is a template with three fields: the area in mm², and x and y in level-0 pixels.
@@ -266,23 +266,23 @@ def _classify_pixels(pixels: Rgb, glass: Array, black_is_glass: bool) -> Array:
 def _tissue_mask(classes: Array, bare: Mask) -> Mask:
     """Joins stained pixels and fibres into solid pieces, without small holes, halos or specks."""
     pixel_um2 = MASK_MPP**2
-    stained = without_specks(classes == STAIN, 3)
+    stained = remove_small_objects(classes == STAIN, 3)
     if not stained.any():
         return stained
     # Fat and loose stroma are faint fibres around white spaces. Joined up, they are tissue too.
-    fibres = without_specks(classes >= FIBRE, 6)
+    fibres = remove_small_objects(classes >= FIBRE, 6)
     joined = closed(stained | fibres, FAT_CELL_RADIUS_UM / MASK_MPP)
     # Ink with tissue on both sides lies on tissue.
     joined |= (classes == INK) & closed(stained, WIDEST_STROKE_UM / 2 / MASK_MPP)
     _, pieces = cv2.connectedComponents(joined.view(np.uint8))
     # The blurred rim of a pen stroke can look pink.
-    seeds = without_specks(stained & ~dilate(without_specks(classes == INK, 50), 2), 3)
+    seeds = remove_small_objects(stained & ~dilate(remove_small_objects(classes == INK, 50), 2), 3)
     joined = np.isin(pieces, np.unique(pieces[seeds]))
     if not joined.any():
         return joined
-    filled = ~without_specks(~joined, LARGEST_HOLE_UM2 / pixel_um2)
+    filled = ~remove_small_objects(~joined, MAX_HOLE_UM2 / pixel_um2)
     joined = _without_halo(filled, bare)
-    return without_specks(joined, min(SMALLEST_PIECE_UM2 / pixel_um2, joined.size / 4))
+    return remove_small_objects(joined, min(MIN_PIECE_UM2 / pixel_um2, joined.size / 4))
 
 
 def _bare_glass(green: Array, glass: float, stained: Mask) -> Mask:

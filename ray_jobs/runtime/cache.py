@@ -94,7 +94,7 @@ class SlideCache:
             outcome = (
                 file
                 if isinstance(file, str)
-                else attempt(entry, lambda: file.unchanged(compute(file, slides_left)))
+                else attempt(entry, lambda: file.require_unchanged(compute(file, slides_left)))
             )
             result = kind.failed(outcome) if isinstance(outcome, str) else outcome
             result.save(path)

@@ -27,7 +27,7 @@ def started_here() -> bool:
     return "RAY_ADDRESS" not in os.environ
 
 
-def cluster_at_hand() -> bool:
+def cluster_available() -> bool:
     """Returns whether `RAY_ADDRESS` names a cluster, or this process is connected to one."""
     return not started_here() or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
 
@@ -39,7 +39,7 @@ def ray_cluster(cpus: int | None) -> Iterator[None]:
     `cpus` limits only a cluster that starts here. A connection that was already open stays open.
     """
     os.environ.update(NEVER_CALL_OUT)
-    is_local = not cluster_at_hand()
+    is_local = not cluster_available()
     if is_local:
         for name, value in {**LOCAL_DEFAULTS, "RAY_AUTH_TOKEN": secrets.token_hex()}.items():
             os.environ.setdefault(name, value)

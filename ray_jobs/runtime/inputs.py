@@ -6,7 +6,7 @@ from functools import partial
 
 from mucosa.libs.errors import explain
 from mucosa.libs.io.files import digest, fingerprint
-from mucosa.libs.manifest import ManifestRow, left_out_of
+from mucosa.libs.manifest import ManifestRow, other_stain_notes
 from mucosa.libs.parallel import Result
 from mucosa.ray_jobs.runtime.console import log_lines
 
@@ -31,8 +31,8 @@ def inputs_fingerprint(entries: Sequence[ManifestRow]) -> str:
         return digest(entries, *states)
 
 
-def by_stain(entries: Sequence[ManifestRow]) -> tuple[list[ManifestRow], list[str]]:
+def split_by_stain(entries: Sequence[ManifestRow]) -> tuple[list[ManifestRow], list[str]]:
     """Returns the slides that may be H&E, and a note on each of the others."""
-    notes = left_out_of(entries)
+    notes = other_stain_notes(entries)
     log_lines(*notes)
     return [entry for entry in entries if not entry.is_other_stain], notes

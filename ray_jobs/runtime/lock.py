@@ -29,7 +29,7 @@ class BusyError(InputError):
 
 
 @contextlib.contextmanager
-def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
+def lock_folder(folder: Location) -> Iterator[Callable[[], None]]:
     """Locks the folder, and yields a check that raises if another run has taken it since."""
     if not isinstance(folder, Path):
         if set(str(folder)) & set("*?["):
@@ -48,7 +48,7 @@ def only_writer(folder: Location) -> Iterator[Callable[[], None]]:
 
 @contextlib.contextmanager
 def _lease(folder: UPath) -> Iterator[Callable[[], None]]:
-    """Holds a folder in an object store by heartbeats, and yields the check for `only_writer`."""
+    """Holds a folder in an object store by heartbeats, and yields the check for `lock_folder`."""
     file = folder / LOCK
     run_id = uuid.uuid4().hex
     ended = threading.Event()

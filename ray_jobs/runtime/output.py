@@ -17,7 +17,7 @@ from mucosa.libs.version import VERSION, code_digest
 from mucosa.ray_jobs.runtime.config import job_name
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.earlier_runs import clear_folder
-from mucosa.ray_jobs.runtime.lock import only_writer
+from mucosa.ray_jobs.runtime.lock import lock_folder
 from mucosa.ray_jobs.runtime.shared_storage import require_persistent
 
 FORMAT_VERSION = 1
@@ -72,7 +72,7 @@ def open_output(config: Job, results: Sequence[str], inputs: object) -> Iterator
     """
     folder = to_path(config.out)
     require_persistent(folder)
-    with only_writer(folder) as require_lock, _logging_faults(folder):
+    with lock_folder(folder) as require_lock, _logging_faults(folder):
         running = folder / ".work" / "running"
         output = Output(folder, config, running.exists(), require_lock)
         settings = config.model_dump(mode="json", exclude={"compute", "out"})

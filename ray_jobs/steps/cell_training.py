@@ -21,7 +21,7 @@ from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED
 from mucosa.ray_jobs.runtime.console import log_lines
-from mucosa.ray_jobs.runtime.inputs import by_stain, inputs_fingerprint
+from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint, split_by_stain
 from mucosa.ray_jobs.runtime.output import Output, open_output
 from mucosa.ray_jobs.runtime.workers.start import start_workers
 from mucosa.ray_jobs.steps.cell_labels import load_labels
@@ -91,7 +91,7 @@ def open_training(
 ) -> Iterator[CellTrainingJob[Model]]:
     """Opens `out=`, starts Ray and reads the labels. `results` names the files to be written."""
     earlier = _earlier_model(model_class, config, tested_patients)
-    wanted, left_out = by_stain(rows)
+    wanted, left_out = split_by_stain(rows)
     inputs = inputs_fingerprint(rows), earlier and earlier.identity
     with (
         open_output(config, results, inputs) as output,

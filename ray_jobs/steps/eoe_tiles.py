@@ -95,7 +95,7 @@ def write_tiles(
     return tiled, list(failed.values())
 
 
-def tile_table(shards: Sequence[Location], trainers: int) -> "ray.data.Dataset":
+def tile_dataset(shards: Sequence[Location], trainers: int) -> "ray.data.Dataset":
     """Returns a data set of the shards' images and labels, in another order on each pass."""
     import ray.data
 

@@ -27,9 +27,9 @@ from mucosa.libs.version import code_digest
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 from mucosa.ray_jobs.runtime.inputs import inputs_fingerprint
 from mucosa.ray_jobs.runtime.train.loop import TrainRun
-from mucosa.ray_jobs.runtime.train.trainer import fit, room_for_runs, scaling_for
+from mucosa.ray_jobs.runtime.train.trainer import fit, max_concurrent_runs, scaling_for
 from mucosa.ray_jobs.steps.eoe_scoring import score_images
-from mucosa.ray_jobs.steps.eoe_tiles import tile_table, write_tiles
+from mucosa.ray_jobs.steps.eoe_tiles import tile_dataset, write_tiles
 
 SHUFFLE_BYTES = 512 << 20
 
@@ -148,7 +148,7 @@ class ClassifierTrainer:
 
     def _fit_whole_nets(self, runs: Sequence[Run]) -> list[Trained]:
         workers = self.cache.workers
-        at_once = min(len(runs), room_for_runs(workers))
+        at_once = min(len(runs), max_concurrent_runs(workers))
         scaling = scaling_for(workers, at_once)
         num_workers = cast(int, scaling.num_workers)
         nets = [self._new_net(self.classes) for _ in runs]
@@ -192,7 +192,7 @@ class ClassifierTrainer:
             tables = {}
             for name, entries in parts.items():
                 shards = [path for entry in entries for path in tiled[entry].shards]
-                tables[name] = tile_table(shards, num_workers)
+                tables[name] = tile_dataset(shards, num_workers)
             fit(
                 TrainRun({CLASSIFIER: task}, folder, self.recipe.seed, {TRAIN: shuffle_rows}),
                 scaling,

@@ -9,7 +9,7 @@ import joblib
 from mucosa.conf.schema import Compute
 from mucosa.libs.mrna.sources import Source
 from mucosa.libs.parallel import Item, MapFn, Result, usable_cores
-from mucosa.ray_jobs.runtime.cluster import cluster_at_hand
+from mucosa.ray_jobs.runtime.cluster import cluster_available
 from mucosa.ray_jobs.runtime.console import Progress
 from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.ray_jobs.runtime.workers.start import open_workers
@@ -23,7 +23,7 @@ TITLE = "Fitting"
 def open_map_fn(source: Source, compute: Compute) -> Iterator[MapFn]:
     """Yields a map function that runs fits in parallel, on Ray or in local processes."""
     is_large = len(source.lanes) >= RAY_FROM_LANES or compute.ray_from_mb == 0
-    if compute.ray_from_mb is not None and (is_large or cluster_at_hand()):
+    if compute.ray_from_mb is not None and (is_large or cluster_available()):
         with open_workers(compute.model_copy(update={"device": "cpu"}), on_ray=True) as workers:
             yield functools.partial(_map_on_ray, workers)
     else:

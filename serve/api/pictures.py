@@ -67,7 +67,7 @@ def tile(
     slide = _open_slide(context, case_id, index)
     downsample = 1 << halvings
     level = slide.bounds().scaled(1 / downsample)
-    box = Box(column * TILE_PX, row * TILE_PX, TILE_PX, TILE_PX).overlap(level)
+    box = Box(column * TILE_PX, row * TILE_PX, TILE_PX, TILE_PX).intersection(level)
     if not box.area or (halvings and max(level) * 2 <= TILE_PX):
         raise HTTPException(404, "the slide has no such tile")
     pixels, damage = slide.read_downsampled(box, downsample)

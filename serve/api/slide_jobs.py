@@ -19,7 +19,7 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.io.files import atomic_path, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.review.tables import JobRow
 from mucosa.libs.slides.scale import COARSEST_MPP, FINEST_MPP
 from mucosa.serve.api.types import Caller, ContextDep, Line, Number, PathText
@@ -148,7 +148,7 @@ def submit(
     folder = context.job_folder(uuid.uuid4().hex)
     try:
         write_atomic(folder / MANIFEST, csv_text(pd.DataFrame(rows)))
-        read_entries(str(folder / MANIFEST))
+        read_manifest(str(folder / MANIFEST))
         with context.database.session() as session:
             waiting = select(JobRow.id).filter_by(state=State.QUEUED).offset(MAX_WAITING - 1)
             if session.scalar(waiting):

@@ -5,14 +5,14 @@ import pytest
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.name_pattern import compile_pattern
 from mucosa.libs.io.tables import csv_text, read_table
-from mucosa.libs.manifest import ManifestRow, held_out_patients, read_entries
+from mucosa.libs.manifest import ManifestRow, held_out_patients, read_manifest
 
 CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,Nå,\n"
 
 
 def entries_of(tmp_path, text, name="m.csv", encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return read_entries(str(tmp_path / name))
+    return read_manifest(str(tmp_path / name))
 
 
 def assert_clean(entries, folder):
@@ -44,7 +44,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
 def test_other_formats(tmp_path, name, write):
     table = {"path": ["scans/a.svs", "scans/b.svs"], "patient": ["007", "Nå"], "mpp": [0.25, None]}
     getattr(pd.DataFrame(table), write)(tmp_path / name, index=False)
-    assert_clean(read_entries(str(tmp_path / name)), tmp_path)
+    assert_clean(read_manifest(str(tmp_path / name)), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_files_without_a_manifest_stand_alone(tmp_path):
     for name in ("x/a.svs", "y/a.svs"):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).touch()
-    assert [entry.specimen.name for entry in read_entries(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
+    assert [entry.specimen.name for entry in read_manifest(str(tmp_path))] == ["x/a.svs", "y/a.svs"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
@@ -99,7 +99,7 @@ def test_a_workbook_is_read_as_its_sheet_shows(tmp_path, caplog):
         sheet[cell].number_format = shown
     book.save(tmp_path / "m.xlsm")
     assert [
-        (entry.patient, entry.mpp, entry.stain) for entry in read_entries(str(tmp_path / "m.xlsm"))
+        (entry.patient, entry.mpp, entry.stain) for entry in read_manifest(str(tmp_path / "m.xlsm"))
     ] == [("P-007", 0.2528, "Calretinin"), ("8.10", 0.2528, "Calretinin")]
     assert "are ignored: remarks" in caplog.text
 
@@ -111,7 +111,7 @@ def test_a_formula_that_was_never_calculated_is_no_empty_cell(tmp_path):
     sheet.append(["a.svs", "=10/40"])
     book.save(tmp_path / "m.xlsx")
     with pytest.raises(InputError, match="row 2: the mpp is the error #UNCALCULATED!"):
-        read_entries(str(tmp_path / "m.xlsx"))
+        read_manifest(str(tmp_path / "m.xlsx"))
 
 
 def test_an_old_workbook_is_refused_as_such(tmp_path):
@@ -194,5 +194,5 @@ def test_name_patterns():
 
 def test_titles_in_words_and_a_pixel_size_that_is_not_known(tmp_path):
     (tmp_path / "m.csv").write_text("Path,Patient ID,Peak Count,MPP\na.svs,007,12,n/a")
-    (entry,) = read_entries(str(tmp_path / "m.csv"))
+    (entry,) = read_manifest(str(tmp_path / "m.csv"))
     assert (entry.patient, entry.peak_count, entry.mpp) == ("007", 12, None)

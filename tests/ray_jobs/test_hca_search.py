@@ -15,7 +15,7 @@ from mucosa.libs.annotations import read_annotations
 from mucosa.libs.cells.labels import distances, read_labels
 from mucosa.libs.hca.anatomy import BOWEL, MAIN_LAYERS
 from mucosa.libs.hca.pictures import draw_candidates
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides.discovery import slides_in
 from tests.helpers import COMMAND, GLASS, run_job, spoil_tile, tissue, write_tiff
 
@@ -204,7 +204,7 @@ def test_the_starter_on_real_tissue_as_a_module(real_data, tmp_path):
     """The starter trained on this slide: this checks the shipped weights, not their accuracy."""
     keys = [f"data={real_data / 'bowel/ileum.tif'}", "model=starter", f"out={tmp_path}"]
     subprocess.run([sys.executable, "-m", "mucosa.ray_jobs.hca_search", *keys], check=True)
-    labels = read_labels(read_entries(str(real_data / "bowel/manifest.csv"))[0], None, BOWEL, {})
+    labels = read_labels(read_manifest(str(real_data / "bowel/manifest.csv"))[0], None, BOWEL, {})
     first_set = candidates(tmp_path).query("0 < image <= 3")[["x", "y"]].to_numpy() * 0.5
     assert distances(first_set, labels.cells).min() < 15
     assert pd.read_csv(tmp_path / "cases.csv")["status"].tolist() == ["ok"]

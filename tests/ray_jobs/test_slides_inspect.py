@@ -1,4 +1,4 @@
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.slides.write import write_slide
 from tests.helpers import run_job, spoil_tile, tissue
 
@@ -9,7 +9,7 @@ def test_a_drafted_manifest_works_and_is_never_overwritten(tmp_path):
     keys = {"data": tmp_path / "scans", "pattern": "{patient}_{specimen}_*"}
     assert run_job("slides inspect", tmp_path / "out", **keys)[0] == 0
     draft = tmp_path / "out/manifest.csv"
-    entries = read_entries(str(draft))
+    entries = read_manifest(str(draft))
     assert [entry.specimen for entry in entries] == [("007", "margin"), ("007", "rectum")]
     assert all(entry.path.exists() for entry in entries)
     draft.write_text("edited")

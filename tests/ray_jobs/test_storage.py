@@ -52,7 +52,7 @@ def test_a_search_from_and_into_a_bucket(s3, demo, monkeypatch):
 
     out = f"{S3}/runs/a b"
     monkeypatch.setattr(os, "environ", s3.environment)
-    with lock.only_writer(to_path(out)):
+    with lock.lock_folder(to_path(out)):
         assert "another run" in run_command(*search(out), env=s3.environment).stderr
     assert run_command(*search(out), env=s3.environment).returncode == 0
     expected = pd.read_parquet(demo / "hca-search/candidates.parquet")
@@ -74,7 +74,7 @@ def test_a_lock_can_be_checked_while_its_holder_renews_it(s3, monkeypatch):
     monkeypatch.setattr(os, "environ", s3.environment)
     monkeypatch.setattr(lock, "BEAT_S", 0.001)
     out = f"{S3}/renewed"
-    with lock.only_writer(to_path(out)) as check:
+    with lock.lock_folder(to_path(out)) as check:
         wait_for(lambda: check() or beat() > 60, 60, pause=0)
     assert not s3.exists(f"{out}/{lock.LOCK}")
 

@@ -1,6 +1,7 @@
 """Tests a real `mucosa serve`, and compares its answers with those of the commands."""
 
 import io
+import re
 import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -82,6 +83,17 @@ def test_photographs_get_the_commands_numbers(server, demo):
         "/eos/count", files=files("images", demo / "cohorts-0/eos/active.tif")
     ).json()
     assert answer["slides"] == [answer["peak"]] == summary_of(demo / "eos-count")["slides"][1:2]
+
+
+def test_a_lane_unlike_the_cohort_gets_no_call_over_http_either(server, demo):
+    lanes, form = lanes_of(demo, summary_of(demo / "mrna-score")["scores"][0]["patient"])
+    at_background = [
+        (field, (name, re.sub(rb"(Endogenous,.*,)\d+", rb"\g<1>8", content)))
+        for field, (name, content) in lanes
+    ]
+    (score,) = server.admin.post("/mrna/score", files=at_background, data=form).json()["scores"]
+    assert (score["status"], score["call"]) == ("inadequate", None)
+    assert "unlike the training cohort" in score["reasons"][0]
 
 
 def test_lanes_get_the_commands_scores_alone_and_in_a_crowd(server, demo):

@@ -15,7 +15,7 @@ from mucosa.conf.server import ServerSettings
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.errors import InputError
 from mucosa.libs.hca.anatomy import BOWEL
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.review.tables import Row, SetScore
 from mucosa.libs.slides import Box, open_slide
 from mucosa.serve.api.routes import make_api
@@ -209,7 +209,7 @@ def test_marks_come_back_as_training_labels(room, cohort, tmp_path):
 
     old, new = (
         read_labels(entry, None, BOWEL, {})
-        for entry in read_entries(str(tmp_path / "out/manifest.csv"))
+        for entry in read_manifest(str(tmp_path / "out/manifest.csv"))
     )
     assert (len(old.cells), new.entry.patient) == (40, expert.get(CELLS).json()["case"])
     np.testing.assert_allclose(new.cells, [[first["x"], first["y"]], [500, 900]])

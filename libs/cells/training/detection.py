@@ -81,7 +81,7 @@ class DetectionTask(TrainingTask):
         self._look_alikes = CropSampler(slides, [slide.look_alikes for slide in slides])
         # With one sampler, vast target-free layers would crowd out the tissue that targets lie in.
         samplers = (
-            CropSampler(slides, [slide.tissue_points(slide.known) for slide in slides]),
+            CropSampler(slides, [slide.tissue_points_um(slide.known) for slide in slides]),
             CropSampler(slides, _tissue_beside_targets(slides)),
         )
         self._tissue = [sampler for sampler in samplers if sampler]
@@ -201,7 +201,7 @@ def _tissue_beside_targets(slides: Sequence[LabelledSlide]) -> list[Points]:
         )
     points_um = []
     for slide in slides:
-        kept_um = slide.tissue_points(slide.marked)
+        kept_um = slide.tissue_points_um(slide.marked)
         for name, area in slide.layers.items():
             if targets[name] < MIN_SHARE_OF_TARGETS * targets.total():
                 kept_um = kept_um[~covers(area, kept_um)]

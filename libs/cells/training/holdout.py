@@ -20,7 +20,7 @@ def hold_out(
     rng = np.random.default_rng(seed)
     # The random number breaks ties between squares with as many cells.
     squares = [
-        (slide.entry.patient, int(box.holds(slide.cells).sum()), rng.random(), index, box)
+        (slide.entry.patient, int(box.contains(slide.cells).sum()), rng.random(), index, box)
         for index, slide in enumerate(slides)
         for box in slide.tissue.box.scaled(slide.tissue.mpp).grid(square_um, square_um)
     ]

@@ -59,7 +59,7 @@ class SegmentationTask(TrainingTask):
             if outer in names and inner in names:
                 self._accepted[names.index(outer), names.index(inner)] = True
         points_by_layer = [
-            [slide.tissue_points(slide.layers.get(name, shapely.Polygon())) for slide in slides]
+            [slide.tissue_points_um(slide.layers.get(name, shapely.Polygon())) for slide in slides]
             for name in names
         ]
         if keep_unlabelled:

@@ -99,7 +99,7 @@ def _count_layer_pixels(slide: LabelledSlide, survey: SearchCoverage) -> tuple[i
     masks = survey.maps.layer_masks() if survey.maps else {}
     correct = total = 0
     for name, area in slide.layers.items():
-        points_um = slide.tissue_points(area)
+        points_um = slide.tissue_points_um(area)
         accepted = {name}
         if name in (MUCOSA, SUBMUCOSA) and MUSCULARIS_MUCOSAE not in slide.layers:
             accepted.add(MUSCULARIS_MUCOSAE)

@@ -13,7 +13,7 @@ from mucosa.libs.mrna.analysis.evaluation import Experiment
 from mucosa.libs.mrna.cohort import Cohort, join_features
 from mucosa.libs.mrna.estimators import WeightedFactors
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.reports.charts import panels, plain, png
+from mucosa.libs.reports.charts import escape_label, panels, png
 
 MAX_COLUMNS = 3
 MAX_ROWS = 4
@@ -31,7 +31,7 @@ def roc_by_class(experiments: Mapping[str, Experiment]) -> bytes:
             _plot_roc(
                 chart, experiment.cohort.labels == name, experiment.class_scores(name), f"p({name})"
             )
-        chart.set_title(plain(title), fontsize=10)
+        chart.set_title(escape_label(title), fontsize=10)
     return png(axes)
 
 
@@ -50,7 +50,7 @@ def single_gene_roc(model: ScoreModel, title: str, experiment: Experiment) -> by
     for site, target in _largest(weights, SINGLE_GENES):
         name = _target_name(model, site, target)
         _plot_roc(axes[0, 0], truth, logs[:, site, target] * np.sign(weights[site, target]), name)
-    axes[0, 0].set_title(plain(title))
+    axes[0, 0].set_title(escape_label(title))
     return png(axes)
 
 
@@ -66,7 +66,11 @@ def score_clusters(model: ScoreModel, experiments: Mapping[str, Experiment]) -> 
         )
         _scatter(chart, points, experiment.cohort.labels, classes)
         chart.axvline(model.scorers[0].card.cutoff.value, color="grey", linestyle=":")
-        chart.set(title=plain(title), xlabel=plain(f"p({positive})"), ylabel=plain(f"p({other})"))
+        chart.set(
+            title=escape_label(title),
+            xlabel=escape_label(f"p({positive})"),
+            ylabel=escape_label(f"p({other})"),
+        )
     return png(axes)
 
 
@@ -108,9 +112,15 @@ def _volcanoes(model: ScoreModel, factors: WeightedFactors) -> bytes:
             place = {"xytext": (0, -10 - 9 * rank), "textcoords": "offset points", "ha": "center"}
             line = {"arrowstyle": "-", "linewidth": 0.4}
             chart.annotate(
-                plain(targets[target]), (x[target], y[target]), size=7, arrowprops=line, **place
+                escape_label(targets[target]),
+                (x[target], y[target]),
+                size=7,
+                arrowprops=line,
+                **place,
             )
-        chart.set_title(plain(f"{' / '.join(factors.pairs_[pair])} {sites[site]}"), fontsize=10)
+        chart.set_title(
+            escape_label(f"{' / '.join(factors.pairs_[pair])} {sites[site]}"), fontsize=10
+        )
         chart.set(xlabel="log2 fold difference", ylabel="−log10 p")
     return png(axes)
 
@@ -121,7 +131,7 @@ def _weights_chart(model: ScoreModel) -> bytes:
     shown = sorted(_largest(weights, WEIGHTS_SHOWN), key=weights.__getitem__)
     names = [_target_name(model, site, target) for site, target in shown]
     axes[0, 0].barh(names, [weights[index] for index in shown])
-    axes[0, 0].set_xlabel(plain(f"weight for {model.card.positive}"))
+    axes[0, 0].set_xlabel(escape_label(f"weight for {model.card.positive}"))
     return png(axes)
 
 
@@ -136,7 +146,7 @@ def _heat_map(model: ScoreModel, logs: Array, labels: Array) -> bytes:
     image = chart.imshow(values, "RdBu_r", aspect="auto", vmin=-2.5, vmax=2.5, interpolation="none")
     chart.figure.colorbar(image, label="log count, in standard deviations")
     names, firsts, counts = np.unique(labels[order], return_index=True, return_counts=True)
-    chart.set_xticks(firsts + counts / 2 - 0.5, map(plain, names))
+    chart.set_xticks(firsts + counts / 2 - 0.5, map(escape_label, names))
     row_names = [_target_name(model, site, target) for site, target in shown]
     chart.set_yticks(range(len(shown)), row_names, fontsize=8)
     for first in firsts[1:]:
@@ -155,14 +165,14 @@ def _grid(count: int) -> tuple[Array, Array]:
 def _plot_roc(chart: Any, truth: Mask, scores: Array, name: str) -> None:
     if truth.any() and not truth.all():
         fpr, tpr, _ = roc_curve(truth, scores)
-        chart.plot(fpr, tpr, label=plain(f" {name}: {auc(fpr, tpr):.3f}"))
+        chart.plot(fpr, tpr, label=escape_label(f" {name}: {auc(fpr, tpr):.3f}"))
         chart.legend(loc="lower right", title="AUC", fontsize=8)
     chart.set(xlabel="1 − specificity", ylabel="sensitivity")
 
 
 def _scatter(chart: Any, points: Array, labels: Array, classes: tuple[str, ...]) -> None:
     for name in classes:
-        chart.scatter(*points[labels == name].T, 16, label=plain(f" {name}"), alpha=0.7)
+        chart.scatter(*points[labels == name].T, 16, label=escape_label(f" {name}"), alpha=0.7)
     chart.legend(fontsize=8)
 
 
@@ -174,4 +184,4 @@ def _largest(weights: Array, count: int) -> list[tuple[int, ...]]:
 
 def _target_name(model: ScoreModel, site: int, target: int) -> str:
     layout = model.card.layout
-    return plain(f"{layout.panel.targets[target]} {layout.sites[site]}".strip())
+    return escape_label(f"{layout.panel.targets[target]} {layout.sites[site]}".strip())

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from mucosa.libs.mrna.scoring import Score
-from mucosa.libs.reports.charts import panels, plain, png
+from mucosa.libs.reports.charts import escape_label, panels, png
 from mucosa.libs.status import Status
 
 BASELINE_VISIT = re.compile(r"(before|pre|baseline|screening|diagnosis)\b", re.IGNORECASE)
@@ -71,15 +71,15 @@ def response_chart(courses: dict[str, list[Score]], positive: str, cutoff: float
     chart = axes[0, 0]
     for patient, course in courses.items():
         values = [score.scores[positive] for score in course]
-        chart.plot(values, "o-", label=plain(f" {patient}"), clip_on=False)
+        chart.plot(values, "o-", label=escape_label(f" {patient}"), clip_on=False)
     chart.axhline(cutoff, color="grey", linestyle=":")
     visits = [score.visit for score in max(courses.values(), key=len)]
     same_visits = all(
         [score.visit for score in course] == visits[: len(course)] for course in courses.values()
     )
-    ticks = [plain(name) if same_visits else number for number, name in enumerate(visits, 1)]
+    ticks = [escape_label(name) if same_visits else number for number, name in enumerate(visits, 1)]
     chart.set_xticks(range(len(visits)), ticks)
-    chart.set(ylim=(0, 100), xlabel="visit", ylabel=plain(f"p({positive})"))
+    chart.set(ylim=(0, 100), xlabel="visit", ylabel=escape_label(f"p({positive})"))
     if len(courses) <= MAX_LEGEND_ENTRIES:
         chart.legend()
     return png(axes)

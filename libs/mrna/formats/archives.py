@@ -14,11 +14,11 @@ from mucosa.libs.mrna.formats.lane import Lane
 from mucosa.libs.mrna.formats.rcc import (
     ARCHIVES,
     READ_ERRORS,
-    UNREAD_ARCHIVES,
+    UNSUPPORTED_ARCHIVES,
     Opener,
     is_rcc,
-    lane_or_cause,
     looks_like_rcc,
+    read_lane_or_error,
 )
 
 MAX_LANES = 20_000
@@ -36,7 +36,7 @@ def lanes_in_archive(
     name: str, opener: Opener, most: int = MAX_LANES
 ) -> list[tuple[str, Lane | str]]:
     """Returns each lane by its path within the archive, or why it could not be read."""
-    if name.lower().endswith(UNREAD_ARCHIVES):
+    if name.lower().endswith(UNSUPPORTED_ARCHIVES):
         raise InputError(f"{name} is an archive that cannot be read; unpack it")
     try:
         with opener() as file:
@@ -57,7 +57,7 @@ def _lanes(name: str, file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, L
         path = f"{name}/{member}" if nested else member
         if not is_archive(member):
             if looks_like_rcc(member, opener):
-                yield path, lane_or_cause(path, opener)
+                yield path, read_lane_or_error(path, opener)
         elif nested or size > MAX_INNER_ZIP_BYTES or not member.lower().endswith(".zip"):
             yield path, f"{path} is an archive within an archive; unpack it"
         else:

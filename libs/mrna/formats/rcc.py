@@ -14,7 +14,7 @@ from typing import IO
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import decode_text
-from mucosa.libs.io.tables import UNREAD_WORKBOOKS, WORKBOOKS, read_number
+from mucosa.libs.io.tables import UNSUPPORTED_WORKBOOKS, WORKBOOKS, read_number
 from mucosa.libs.mrna.formats.lane import Lane, read_counts, read_probes
 
 # A real RCC file has some 30 kB.
@@ -31,8 +31,8 @@ READ_ERRORS = (
     zlib.error,
     zipfile.BadZipFile,
 )
-UNREAD_ARCHIVES = ".7z", ".rar"
-ARCHIVES = ".zip", ".tar", ".tar.gz", ".tgz", *UNREAD_ARCHIVES
+UNSUPPORTED_ARCHIVES = ".7z", ".rar"
+ARCHIVES = ".zip", ".tar", ".tar.gz", ".tgz", *UNSUPPORTED_ARCHIVES
 Opener = Callable[[], IO[bytes]]
 
 
@@ -56,7 +56,7 @@ def looks_like_rcc(name: str, opener: Opener) -> bool:
     return is_rcc(name)
 
 
-def lane_or_cause(name: str, opener: Opener) -> Lane | str:
+def read_lane_or_error(name: str, opener: Opener) -> Lane | str:
     """Returns the lane of an RCC file, or the reason why it could not be read."""
     try:
         return read_rcc(name, opener)
@@ -66,7 +66,7 @@ def lane_or_cause(name: str, opener: Opener) -> Lane | str:
 
 def read_rcc(name: str, opener: Opener) -> Lane:
     """Reads a plain or gzipped RCC file, and refuses one that is too large or damaged."""
-    if PurePosixPath(name).suffix.lower() in WORKBOOKS | UNREAD_WORKBOOKS:
+    if PurePosixPath(name).suffix.lower() in WORKBOOKS | UNSUPPORTED_WORKBOOKS:
         raise InputError(f"{name} is an RCC file saved as a workbook; give the original")
     try:
         with opener() as file:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mucosa.libs.nets.pytorch.transformer import TransformerNet
 
 # Full-range weights overflow on CPUs without VNNI, which would then disagree with the others.
-LARGEST_WEIGHT = 63
+MAX_WEIGHT = 63
 
 
 class Int8Linear(nn.Module):
@@ -23,7 +23,7 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         weight = linear.weight.detach().T
-        self.register_buffer("scale", weight.abs().amax(0).clamp(min=1e-8) / LARGEST_WEIGHT)
+        self.register_buffer("scale", weight.abs().amax(0).clamp(min=1e-8) / MAX_WEIGHT)
         self.register_buffer("kernel", (weight / self.scale).round().to(torch.int8))
         self.bias = linear.bias
 

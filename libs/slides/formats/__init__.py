@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mucosa.libs.errors import InputError, explain, is_storage_failure
 from mucosa.libs.io.files import Location, digest, fingerprint
-from mucosa.libs.slides.pyramid import LARGEST_TILE_PX, Pyramid
+from mucosa.libs.slides.pyramid import MAX_TILE_PX, Pyramid
 
 DICOM = ".dcm"
 TIFF = {".tif", ".tiff", ".svs", ".btf", ".tf8"}
@@ -66,9 +66,9 @@ def open_pyramid(path: Location) -> Pyramid:
         if is_storage_failure(error) and not isinstance(path, Path):
             raise InputError(explain(error, path.name)) from error
         raise InputError(f"{path.name} is damaged, truncated or no slide ({error})") from error
-    if any(level.tile_width * level.tile_height > LARGEST_TILE_PX for level in pyramid.levels):
+    if any(level.tile_width * level.tile_height > MAX_TILE_PX for level in pyramid.levels):
         raise InputError(
-            f"{path.name} holds over {LARGEST_TILE_PX // 10**6} megapixels in one piece; "
+            f"{path.name} holds over {MAX_TILE_PX // 10**6} megapixels in one piece; "
             "save it as a tiled TIFF"
         )
     return pyramid

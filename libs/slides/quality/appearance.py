@@ -42,7 +42,9 @@ def measure_appearance(
 
     def read(scale: float) -> list[Rgb]:
         bounds = slide.bounds().scaled(1 / scale).grown(-1)
-        boxes = (Box.around(x / scale, y / scale, SAMPLE_PX).overlap(bounds) for x, y in centres)
+        boxes = (
+            Box.around(x / scale, y / scale, SAMPLE_PX).intersection(bounds) for x, y in centres
+        )
         return [
             slide.read_downsampled(box, scale)[0]
             for box in boxes

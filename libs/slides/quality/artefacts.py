@@ -7,7 +7,7 @@ import numpy as np
 
 from mucosa.libs.arrays import Array, Mask, Rgb
 from mucosa.libs.slides.colour import DENSITY
-from mucosa.libs.slides.raster import Raster, closed, dilate, opened, without_specks
+from mucosa.libs.slides.raster import Raster, closed, dilate, opened, remove_small_objects
 
 # Optical densities are stored as bytes, in steps of this size.
 DENSITY_STEP = 1 / 50
@@ -71,7 +71,9 @@ def find_artefacts(overview: Rgb, tissue: Raster) -> Artefacts:
     min_blue = max(MIN_RED_PATCH_DENSITY / DENSITY_STEP, FOLD_RATIO * usual_blue)
     reddened = opened((blue > min_blue) & (red < MAX_RED_PATCH_RATIO * green), radius_px)
     smallest_px = MIN_HIDDEN_MM2 / tissue.pixel_mm2
-    return Artefacts(without_specks(hidden, smallest_px), without_specks(reddened, smallest_px))
+    return Artefacts(
+        remove_small_objects(hidden, smallest_px), remove_small_objects(reddened, smallest_px)
+    )
 
 
 def _dark_grey(overview: Rgb) -> Mask:

@@ -37,10 +37,10 @@ def blurred_squares(pixels: Rgb, box: Box, mpp: float, darkness_map: Raster) -> 
     if shrink < 1:
         pixels = cv2.resize(pixels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     darkness = _square_darkness(box, mpp, darkness_map, square_px(mpp))
-    return _boxes(soft_squares(pixels, darkness), box)
+    return _boxes(blur_mask(pixels, darkness), box)
 
 
-def soft_squares(pixels: Rgb, darkness: Array) -> Mask:
+def blur_mask(pixels: Rgb, darkness: Array) -> Mask:
     """Marks the squares of a picture at about 1 µm/px that hold tissue but lack fine detail.
 
     `darkness` has one value for each square, from 0 (glass) to 255.

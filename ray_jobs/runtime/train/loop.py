@@ -86,18 +86,18 @@ def _train_net(train_run: TrainRun, name: str, saved: dict[str, Any]) -> None:
         optimizer.load_state_dict(state["optimizer"])
 
     while state["rounds"] < rounds and state["stale"] <= task.patience:
-        round_ = start_round(
+        training_round = start_round(
             task.schedule,
             state["rounds"],
             (train_run.seed, rank),
             world_size,
             train_run.read_batches,
         )
-        losses = {"loss": train_round(task, forward, optimizer, round_)}
+        losses = {"loss": train_round(task, forward, optimizer, training_round)}
         state.update(
-            net=net.state_dict(), optimizer=optimizer.state_dict(), rounds=round_.index + 1
+            net=net.state_dict(), optimizer=optimizer.state_dict(), rounds=training_round.index + 1
         )
-        validation_loss = _validate(task, round_)
+        validation_loss = _validate(task, training_round)
         if validation_loss is not None:
             losses["watched loss"] = validation_loss
             state["stale"] += 1
@@ -114,9 +114,9 @@ def _train_net(train_run: TrainRun, name: str, saved: dict[str, Any]) -> None:
             _log_round(train_run.folder, name, state["rounds"], rounds, losses)
 
 
-def _validate(task: TrainingTask, round_: Round) -> float | None:
+def _validate(task: TrainingTask, training_round: Round) -> float | None:
     """Returns the mean validation loss over all the workers, so that they stop together."""
-    totals = task.validation_loss(round_)
+    totals = task.validation_loss(training_round)
     if totals is None:
         return None
     torch.distributed.all_reduce(totals)

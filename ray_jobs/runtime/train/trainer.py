@@ -44,7 +44,7 @@ def fit(
         train_run.tasks[name].net.load_state_dict(state)
 
 
-def room_for_runs(workers: Workers) -> int:
+def max_concurrent_runs(workers: Workers) -> int:
     """Returns how many training runs fit side by side.
 
     That wastes less than spreading each run over all the workers.

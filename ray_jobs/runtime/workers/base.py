@@ -8,7 +8,7 @@ from typing import ClassVar
 import cv2
 
 from mucosa.conf.schema import Compute
-from mucosa.libs.parallel import Item, Result, most_cores
+from mucosa.libs.parallel import Item, Result, max_cores
 from mucosa.ray_jobs.runtime.console import Progress
 
 MAX_ITEMS_AT_ONCE = 512
@@ -82,7 +82,7 @@ class Workers(ABC):
 
 def run_task(work: Callable[[Item], Result], item: Item, cpus: int | None = None) -> Result:
     """Runs one task inside a worker, with at most `cpus` cores for the library's own threads."""
-    most_cores.set(cpus)
+    max_cores.set(cpus)
     # The tasks already fill the cores, so OpenCV needs no threads of its own.
     cv2.setNumThreads(1)
     return work(item)

@@ -7,7 +7,7 @@ from mucosa.conf.schema import Compute
 from mucosa.libs.bundle import STARTER
 from mucosa.libs.io.files import to_path
 from mucosa.libs.manifest import ManifestRow
-from mucosa.ray_jobs.runtime.cluster import cluster_at_hand, ray_cluster, started_here
+from mucosa.ray_jobs.runtime.cluster import cluster_available, ray_cluster, started_here
 from mucosa.ray_jobs.runtime.output import Output
 from mucosa.ray_jobs.runtime.shared_storage import require_visible
 from mucosa.ray_jobs.runtime.workers.base import Workers
@@ -28,7 +28,7 @@ def start_workers(
     ray_from_mb = config.compute.ray_from_mb
     # On Ray, a file that crashes its reader takes only a worker with it.
     wants_ray = ray_from_mb is not None and (
-        cluster_at_hand() or output.crashed or _total_size_reaches(entries, ray_from_mb)
+        cluster_available() or output.crashed or _total_size_reaches(entries, ray_from_mb)
     )
     with open_workers(config.compute, on_ray=need_ray or wants_ray) as workers:
         if workers.kind == "ray" and not started_here():

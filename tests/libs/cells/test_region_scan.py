@@ -47,7 +47,7 @@ def test_no_cell_is_lost_or_doubled_at_a_border(tmp_path, slide_mpp, net_mpp):
     slide = spotted(tmp_path, cells, slide_mpp)
     net = DarkSpots(net_mpp)
     area = Raster(np.ones((144, 144), bool), 16)
-    darkness = area.like(np.zeros((144, 144), np.uint8))
+    darkness = area.with_values(np.zeros((144, 144), np.uint8))
 
     peaks = Peaks.concatenate(
         [scan_region(net, slide, area.crop(box), darkness, 0.1).peaks for box in regions_of(area)]

@@ -53,7 +53,7 @@ def test_a_slide_is_reduced_through_its_pyramid_to_the_same_picture(tmp_path, mo
     write_slide(tmp_path / "a.tif", tissue(2050, 3001, grain=20), 0.5)
     patches, _ = tile_grid(strategy(), SlideFile(tmp_path / "a.tif"))
     direct = next(patches.pictures())
-    monkeypatch.setattr(module, "LARGEST_PHOTOGRAPH_PX", 0)
+    monkeypatch.setattr(module, "MAX_PHOTOGRAPH_PX", 0)
     assert 0 < difference(next(patches.pictures()), direct) < 2
 
 

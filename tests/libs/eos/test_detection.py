@@ -21,7 +21,7 @@ def test_doubtful_epithelium_or_some_amid_bowel_is_no_biopsy(first, rest, mm2):
     probabilities = np.full((100, 100, 3), rest, np.uint8)
     probabilities[:40] = first
     section = Raster(np.ones((100, 100), int), 10)
-    layers = Layers(ESOPHAGUS.layers, section.like(section.values > 0), probabilities)
+    layers = Layers(ESOPHAGUS.layers, section.with_values(section.values > 0), probabilities)
     found = best_section_mm2(layers, layers.mask(ESOPHAGUS.layers[0]), section)
     assert found == pytest.approx(mm2, abs=0.01)
 

@@ -32,7 +32,7 @@ def measure(*bands, unsearched_rows=0, probability=255):
     searched = tissue.copy()
     searched[len(rows) - unsearched_rows :] = False
     return measure_adequacy(
-        Layers(BOWEL.layers, sections.like(tissue), probabilities), sections, searched
+        Layers(BOWEL.layers, sections.with_values(tissue), probabilities), sections, searched
     )
 
 

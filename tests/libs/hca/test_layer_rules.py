@@ -13,7 +13,7 @@ def corrected(*bands):
         255 * np.eye(len(BOWEL.layers), dtype=np.uint8)[rows][:, None], 100, axis=1
     )
     sections = Raster(np.ones(probabilities.shape[:2], np.int32), 16)
-    layers = Layers(BOWEL.layers, sections.like(sections.values > 0), probabilities)
+    layers = Layers(BOWEL.layers, sections.with_values(sections.values > 0), probabilities)
     layers = apply_layer_rules(layers, sections)
     return layers, layers.surely(BOWEL.target_free_layers, 0.9, 96)[:, 50]
 

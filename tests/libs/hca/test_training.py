@@ -74,7 +74,10 @@ def test_two_annotated_layers_are_learned_and_the_others_are_kept(slide, earlier
     work = functools.partial(segment_parts, net, slide.file.open())
     layers = segment(net.spec, slide.tissue, work, map)
     for name, area in (slide.layers | swapped).items():
-        assert slide.tissue.like(layers.mask(name)).at(slide.tissue_points(area)).mean() > 0.8, name
+        assert (
+            slide.tissue.with_values(layers.mask(name)).at(slide.tissue_points_um(area)).mean()
+            > 0.8
+        ), name
     assert f"mark no {MUSCULARIS}, {SEROSA};" in notes[0]
 
 

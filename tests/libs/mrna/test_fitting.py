@@ -12,7 +12,7 @@ from mucosa.libs.mrna.cohort import stratified_group_folds
 from mucosa.libs.mrna.cutoff import best_cutoff
 from mucosa.libs.mrna.estimators import score_pipeline
 from mucosa.libs.mrna.model import ScoreModel
-from mucosa.libs.mrna.scoring import cohort_for, score_cohort, score_source
+from mucosa.libs.mrna.scoring import build_cohort, score_cohort, score_source
 from mucosa.libs.mrna.settings import Recipe
 from mucosa.libs.mrna.simulation import write_cohort
 from mucosa.libs.mrna.sources import read_source
@@ -32,7 +32,7 @@ def model(source):
 
 
 def test_the_six_factors_are_the_papers(model, source):
-    cohort = cohort_for(model, source)
+    cohort = build_cohort(model, source)
     layout = model.card.layout
     pipeline = score_pipeline(layout, model.card.recipe)[:2].fit(
         cohort.rows(layout.sites), cohort.labels
@@ -56,12 +56,12 @@ def test_a_stored_model_scores_as_scikit_learn_does(source, tmp_path, classifier
         tmp_path
     )
     model = ScoreModel.load(tmp_path)
-    cohort = cohort_for(model, training)
+    cohort = build_cohort(model, training)
     layout = model.card.layout
     pipeline = score_pipeline(layout, model.card.recipe).fit(
         cohort.rows(layout.sites), cohort.labels
     )
-    rows = cohort_for(model, source).rows(layout.sites)
+    rows = build_cohort(model, source).rows(layout.sites)
     np.testing.assert_allclose(
         model.scorers[0].scores(rows), 100 * pipeline.predict_proba(rows), atol=0.006
     )
@@ -92,7 +92,7 @@ def test_predict_scores_a_manifest_a_folder_or_a_file(tmp_path):
 
 
 def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
-    cohort = cohort_for(model, source)
+    cohort = build_cohort(model, source)
     layout = model.card.layout
     pipeline = score_pipeline(layout, model.card.recipe)
     assert (
@@ -106,7 +106,7 @@ def test_the_pipeline_works_in_scikit_learns_cross_validation(model, source):
 def test_shuffled_labels_score_by_chance(model, source):
     recipe = model.card.recipe.model_copy(update={"repeats": 3, "folds": 3})
     experiments = run_experiments(
-        model, cohort_for(model, source), recipe, serial_map, shuffled=True
+        model, build_cohort(model, source), recipe, serial_map, shuffled=True
     )
     assert experiments["cross-validation"].metrics.macro_auc > 0.85
     assert 0.35 < experiments["cross-validation, labels shuffled"].metrics.macro_auc < 0.65
@@ -114,14 +114,14 @@ def test_shuffled_labels_score_by_chance(model, source):
 
 def test_the_call_is_eoe_from_the_cutoff_even_if_another_class_scores_higher(source):
     model = train_model(source, Recipe(trees=50, classifier="logistic", cutoff=0.05))
-    scores = score_cohort(cohort_for(model, source), model.scorers, "EoE")
+    scores = score_cohort(build_cohort(model, source), model.scorers, "EoE")
     assert all((score.call == "EoE") == (score.scores["EoE"] >= 0.05) for score in scores)
     assert any(score.call == "EoE" and score.scores["EoE"] < 10 for score in scores)
     assert all(bool(score.marker) == (score.call == "EoE") for score in scores)
 
 
 def test_the_marker_limit_is_the_mean_and_two_standard_errors(model, source):
-    cohort = cohort_for(model, source)
+    cohort = build_cohort(model, source)
     scorer = model.scorers[0]
     panel = model.card.layout.panel
     counts = scorer.card.reference.normalise(cohort.counts, panel)[

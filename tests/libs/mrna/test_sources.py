@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mucosa.libs.errors import InputError
 from mucosa.libs.mrna.formats.archives import lanes_in_archive
-from mucosa.libs.mrna.formats.rcc import lane_or_cause, parse_rcc
+from mucosa.libs.mrna.formats.rcc import parse_rcc, read_lane_or_error
 from mucosa.libs.mrna.sources import read_source
 
 TABLE = "CodeClass,Name,a,b\nEndogenous,CCL26,1200,7\nHousekeeping,ACTB,30,40\n"
@@ -92,7 +92,7 @@ def test_a_file_cut_anywhere_in_its_counts_is_refused(rcc, share):
 def test_a_file_garbled_anywhere_gives_whole_counts_or_its_name(rcc, share, length, noise):
     start = int(share * len(rcc))
     content = (rcc[:start] + noise + rcc[start + length :]).encode()
-    lane = lane_or_cause("a.RCC", lambda: io.BytesIO(content))
+    lane = read_lane_or_error("a.RCC", lambda: io.BytesIO(content))
     if isinstance(lane, str):
         assert "a.RCC" in lane
     else:

@@ -11,7 +11,7 @@ from mucosa.libs.eoe import training as classification
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.eos.anatomy import EPITHELIUM, ESOPHAGUS, STROMA
 from mucosa.libs.eos.simulation import write_biopsy
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig
 from mucosa.libs.nets.pytorch.classifier import ClassifierNet
 from mucosa.libs.nets.pytorch.dense import DenseNet
@@ -36,7 +36,7 @@ def slides(tmp_path_factory):
     folder = tmp_path_factory.mktemp("biopsy")
     write_biopsy(folder / "a.tif", {EPITHELIUM: 60, STROMA: 20}, seed=0)
     (folder / "m.csv").write_text("path,patient,annotations,complete\na.tif,p,a.geojson,yes")
-    (entry,) = read_entries(str(folder / "m.csv"))
+    (entry,) = read_manifest(str(folder / "m.csv"))
     return [read_labels(entry, None, ESOPHAGUS, {})]
 
 

@@ -18,7 +18,7 @@ def test_split_covers_every_pixel_once(box, side):
 @given(boxes, st.integers(1, 64))
 def test_aligned_is_the_smallest_cover_on_the_grid(box, step):
     aligned = box.aligned(step)
-    assert aligned.overlap(box) == box
+    assert aligned.intersection(box) == box
     assert all(value % step == 0 for value in aligned)
     assert max(box.x - aligned.x, aligned.bottom - box.bottom) < step
 
@@ -26,4 +26,7 @@ def test_aligned_is_the_smallest_cover_on_the_grid(box, step):
 @given(boxes, boxes)
 def test_overlap_holds_the_points_that_both_hold(first, second):
     points = np.mgrid[-200:350:7, -200:350:7].reshape(2, -1).T
-    assert (first.overlap(second).holds(points) == first.holds(points) & second.holds(points)).all()
+    assert (
+        first.intersection(second).contains(points)
+        == first.contains(points) & second.contains(points)
+    ).all()

@@ -39,7 +39,7 @@ def test_a_piece_as_pale_as_glass_is_not_aligned():
     piece = Raster(np.ones((50, 50), np.int32), 16)
     found = Tissue(
         sections=piece,
-        darkness=piece.like(np.zeros((50, 50), np.uint8)),
+        darkness=piece.with_values(np.zeros((50, 50), np.uint8)),
         preview=None,
         damage=[],
         slide_size=(800, 800),

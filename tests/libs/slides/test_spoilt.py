@@ -2,9 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from mucosa.libs.domain_shift import USUAL, departures, limits_of
-from mucosa.libs.slides import open_slide
-from mucosa.libs.slides.quality.focus import soft_squares
+from mucosa.libs.domain_shift import DEFAULT_LIMITS, fit_limits, shift_problems
+from mucosa.libs.slides import Box, open_slide
+from mucosa.libs.slides.colour import GLASS_LEVEL
+from mucosa.libs.slides.quality.focus import blur_mask
 from mucosa.libs.slides.tissue import appearance_of, find_tissue
 from tests.helpers import GLASS, difference, tissue, write_tiff
 from tests.support.spoilt import SPOILS, count_spoilt
@@ -52,24 +53,31 @@ def test_a_file_that_ends_in_zeros_is_damaged_even_beyond_its_tissue(tmp_path):
     assert damage.box.y == pytest.approx(540, abs=4)
 
 
-@pytest.mark.parametrize(("blur_px", "soft"), [(0, False), (6, True)])
-def test_focus_is_judged_in_tissue_as_pale_as_submucosa(blur_px, soft):
-    pale = GLASS - (GLASS - tissue(256, 256).astype(np.float32)) * 0.15
-    pixels = np.rint(cv2.GaussianBlur(pale, (0, 0), blur_px) if blur_px else pale).astype(np.uint8)
-    assert (soft_squares(pixels, np.full((4, 4), 15)) == soft).all()
+def test_focus_is_judged_in_tissue_as_pale_as_submucosa(real_data):
+    pixels = open_slide(real_data / "bowel/ileum.tif").read(Box(0, 1024, 2048, 2048), 1)
+    darkness = GLASS_LEVEL - cv2.resize(
+        pixels[..., 1], (32, 32), interpolation=cv2.INTER_AREA
+    ).astype(int)
+    is_pale = (darkness >= 12) & (darkness < 25)
+    assert is_pale.sum() > 30
+    assert blur_mask(pixels, darkness)[is_pale].mean() < 0.05
+    assert blur_mask(cv2.GaussianBlur(pixels, (0, 0), 4), darkness)[is_pale].mean() > 0.9
 
 
 def test_limits_admit_every_training_slide_and_keep_an_earlier_models():
     trained = [{"depth": depth} for depth in (0.1, 0.8, 0.8, 0.8, 0.8)]
-    limits = limits_of(trained, {"depth": (1, 3)})
-    assert not any(departures("a", slide, limits) for slide in [*trained, {"depth": 2.9}])
-    assert "too faint" in departures("a", {"depth": 0.05}, limits)[0]
+    limits = fit_limits(trained, {"depth": (1, 3)})
+    assert not any(shift_problems("a", slide, limits) for slide in [*trained, {"depth": 2.9}])
+    assert "too faint" in shift_problems("a", {"depth": 0.05}, limits)[0]
 
 
 def test_sound_slides_of_other_labs_are_familiar(real_data):
     for name in ("CMU-1-Small-Region.svs", "OS-1-detail.ome.tif"):
         found = find_tissue(open_slide(real_data / "formats" / name))
-        assert not departures(name, appearance_of(found), USUAL) and not found.hidden.any()
+        assert (
+            not shift_problems(name, appearance_of(found), DEFAULT_LIMITS)
+            and not found.hidden.any()
+        )
 
 
 def test_the_unspoilt_field_is_positive(real_data, tmp_path):

@@ -26,5 +26,5 @@ def test_any_box_of_any_tiling_is_the_picture_on_white(box, width, height, threa
     expected[lost.within(whole)] = 255
     pixels, damage = grid.assemble(box)
     np.testing.assert_array_equal(pixels, expected[box.within(whole)])
-    is_reported = is_damaged and lost.overlap(box).area > 0
+    is_reported = is_damaged and lost.intersection(box).area > 0
     assert [tile.box for tile in damage] == ([lost] if is_reported else [])

@@ -10,14 +10,14 @@ from mucosa.libs.eoe.settings import Recipe, Strategy
 from mucosa.libs.eoe.simulation import write_cohort
 from mucosa.libs.eoe.training import TRAIN, VALIDATION, ClassificationTask
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import read_entries
+from mucosa.libs.manifest import read_manifest
 from mucosa.libs.nets.pytorch.classifier import ClassifierNet
 from mucosa.libs.nets.pytorch.task import Round
 from mucosa.libs.nets.spec import ClassifierSpec
 from mucosa.ray_jobs.runtime.train.loop import TrainRun
 from mucosa.ray_jobs.runtime.train.trainer import fit, scaling_for
 from mucosa.ray_jobs.runtime.workers.start import open_workers
-from mucosa.ray_jobs.steps.eoe_tiles import tile_table, write_tiles
+from mucosa.ray_jobs.steps.eoe_tiles import tile_dataset, write_tiles
 
 # This backbone has no batch norm.
 SPEC = ClassifierSpec(backbone="test_convnext", classes=("non-EoE", "EoE"), side_px=64)
@@ -30,8 +30,8 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
         def augment(self, pixels):
             return pixels
 
-        def losses(self, forward, round_):
-            batches = list(round_.read_batches(TRAIN, round_.batch_size))
+        def losses(self, forward, training_round):
+            batches = list(training_round.read_batches(TRAIN, training_round.batch_size))
             rank = torch.distributed.get_rank()
             before = {name: value.clone() for name, value in self.net.state_dict().items()}
             yield from super().losses(forward, Round(0, 1, 0, None, lambda *_: batches[:1]))
@@ -42,13 +42,13 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
                 "after": self.net.state_dict(),
                 "gradient": torch.cat([weight.grad.flatten() for weight in self.net.parameters()]),
             }
-            torch.save(seen, tmp_path / f"{round_.index}-{rank}.pt")
+            torch.save(seen, tmp_path / f"{training_round.index}-{rank}.pt")
 
-        def validation_loss(self, round_):
-            assert super().validation_loss(round_)[1] == 1
-            return torch.tensor([abs(round_.index - 1.0), 1])
+        def validation_loss(self, training_round):
+            assert super().validation_loss(training_round)[1] == 1
+            return torch.tensor([abs(training_round.index - 1.0), 1])
 
-    entries = read_entries(str(write_cohort(tmp_path / "in", "global", 3, seed=0)))
+    entries = read_manifest(str(write_cohort(tmp_path / "in", "global", 3, seed=0)))
     strategy = Strategy(name="test", input_px=64, patch_px=448)
     layouts = {entry: tile_grid(strategy, entry.file(None))[0] for entry in entries}
     layouts[entries[2]] = layouts[entries[2]].only(0)
@@ -58,7 +58,7 @@ def test_two_workers_on_uneven_shards_act_as_one_and_stop_early(tmp_path):
     with open_workers(compute, on_ray=True) as workers:
         tiled, _ = write_tiles(layouts, tmp_path / "tiles", workers)
         shards = [path for image in tiled.values() for path in image.shards]
-        tables = {TRAIN: tile_table(shards, 2), VALIDATION: tile_table(shards, 2).limit(3)}
+        tables = {TRAIN: tile_dataset(shards, 2), VALIDATION: tile_dataset(shards, 2).limit(3)}
         fit(TrainRun({"net": task}, tmp_path / "run", 0, {TRAIN: 32}), scaling_for(workers), tables)
         workers.compute = compute.model_copy(update={"train_workers": 3})
         with pytest.raises(InputError, match="needs as many CPUs, and this machine has 2"):
