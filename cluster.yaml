@@ -1,5 +1,5 @@
 # An autoscaling cluster on AWS, for `ray up cluster.yaml`. See docs/cluster.md.
-# Replace everything in capitals. This file is validated offline; it has never met a real cloud.
+# Replace everything in capitals. This file is validated offline; it has never been run on a real cloud.
 cluster_name: mucosa
 max_workers: 24
 idle_timeout_minutes: 5
@@ -16,7 +16,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  # Built from deploy/Dockerfile, which pins every version.
+  # Build this image from deploy/Dockerfile, which pins every version.
   image: YOUR-REGISTRY/mucosa:0.2.0
   container_name: mucosa
 
@@ -26,7 +26,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config: &private
       InstanceType: m7a.xlarge
-      # With Docker, and for the GPU nodes with NVIDIA's driver.
+      # The AMI needs Docker, and on GPU nodes also NVIDIA's driver.
       ImageId: YOUR-AMI
       # Without a group of your own, Ray makes one that opens SSH to the world.
       SecurityGroupIds: [YOUR-GROUP-OPEN-ONLY-TO-ITSELF-AND-YOUR-VPN]
@@ -35,7 +35,7 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 100, Encrypted: true}
-  # Tiling and search: a lost part is simply done again.
+  # These nodes tile and search. Spot instances are safe here, because a lost task is run again.
   cpu:
     min_workers: 0
     max_workers: 20
@@ -44,7 +44,7 @@ available_node_types:
       <<: *private
       InstanceType: c7a.4xlarge
       InstanceMarketOptions: {MarketType: spot}
-  # Training and serving.
+  # These nodes train and serve.
   gpu:
     min_workers: 0
     max_workers: 4
@@ -53,11 +53,11 @@ available_node_types:
       <<: *private
       InstanceType: g6.4xlarge
 
-# Made by `ray get-auth-token --generate`.
+# Create the token with `ray get-auth-token --generate`.
 file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token
 
-# Ray's defaults would install a nightly build.
+# These are empty because Ray's defaults would install a nightly build.
 setup_commands: []
 head_setup_commands: []
 worker_setup_commands: []

@@ -1,7 +1,7 @@
 # docker build --file deploy/Dockerfile --tag mucosa:0.2.0 .
 FROM python:3.11-slim-bookworm
 
-# What `ray up` and KubeRay run inside the container. torch.compile needs a compiler.
+# `ray up` and KubeRay run these tools inside the container. torch.compile needs a compiler.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*

@@ -1,6 +1,6 @@
 # A hospital's own machines, for `ray up deploy/hospital.yaml`. Nothing here needs the internet:
-# load the image on each machine first (`docker load`), and give trainings weights= a file.
-# Replace everything in capitals. This file is validated offline; it has never met real machines.
+# load the image on each machine first (`docker load`), and give training a local file in weights=.
+# Replace everything in capitals. This file is validated offline; it has never been run on real machines.
 cluster_name: mucosa
 
 provider:
@@ -19,11 +19,11 @@ docker:
   container_name: mucosa
   pull_before_run: false
   run_options:
-    # Slides, models and results, at the same path on every machine.
+    # This disk holds slides, models and results. It must have the same path on every machine.
     - --volume /mnt/pathology:/mnt/pathology
     - --env HF_HUB_OFFLINE=1
 
-# Made by `ray get-auth-token --generate`.
+# Create the token with `ray get-auth-token --generate`.
 file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token
 

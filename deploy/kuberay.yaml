@@ -1,4 +1,5 @@
-# For the KubeRay operator. Replace everything in capitals. It has never met a real Kubernetes.
+# A cluster for the KubeRay operator. Replace everything in capitals.
+# This file has never been run on a real Kubernetes. Create the token's secret first:
 #   kubectl create secret generic mucosa --from-literal=RAY_AUTH_TOKEN=$(openssl rand -hex 32)
 apiVersion: ray.io/v1
 kind: RayCluster
