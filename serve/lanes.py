@@ -37,7 +37,7 @@ class LaneRequest:
             elif looks_like_rcc(file.name, file.open):
                 found.append((file.name, read_lane_or_error(file.name, file.open)))
             else:
-                raise InputError(f"{file.name} is no RCC file; a zip goes without sites")
+                raise InputError(f"{file.name} is no RCC file; a zip must be sent without sites")
             if len(found) > MAX_LANES:
                 raise InputError(f"a request may hold {MAX_LANES} lanes")
         require_unique([name for name, _ in found], "the request")
@@ -64,7 +64,7 @@ class LaneRequest:
         is_text = manifest.name.lower().endswith((".csv", ".tsv", ".txt"))
         if not is_text or len(manifest.content) > MAX_MANIFEST_BYTES or self.sites:
             raise InputError(
-                "a manifest must be CSV or TSV of 1 MB at most, and goes without sites"
+                "a manifest must be CSV or TSV of 1 MB at most, and sent without sites"
             )
         with manifest.on_disk() as path:
             rows = list(read_table(path, "path", COLUMNS).values())

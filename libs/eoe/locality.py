@@ -20,13 +20,15 @@ class Locality(BaseModel, frozen=True):
     """Describes how the high-scoring patches of positive images are distributed."""
 
     reading: Literal["local", "global", "no signal"]
-    # Of the patches of positive images, these shares differ from a negative image's, and stand out.
+    # This share of the positive images' patches is estimated to differ from negative images' ones.
     affected_share: float
+    # This share of them stands out, by scoring higher than nearly all patches of negative images.
     standing_out: float
-    # For the patches that stand out, these are the share of their neighbours that do too, and the
-    # share of them at the tissue's edge. The last is that share for all patches of positive images.
+    # This share of the neighbours of a patch that stands out does so too.
     neighbours_standing_out: float | None
+    # This share of the patches that stand out lies at the tissue's edge.
     at_edge: float | None
+    # This share of all the positive images' patches lies there.
     all_at_edge: float
 
 

@@ -1,4 +1,4 @@
-"""Turns a reader's scores of the image sets into an outcome, which the search never gives."""
+"""Turns a reader's scores of the image sets into an outcome. The search alone gives none."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -8,7 +8,8 @@ from mucosa.libs.status import Status
 
 CERTAINLY_SEEN = 5
 PROBABLY_NOT_SEEN = 2
-# Under the paper's rules, a non-expert is in doubt from this mean of the top three candidates.
+# Under the HCA paper's rules, a non-expert cannot conclude "absent" if the model's three best
+# candidates have at least this mean score.
 PAPER_DOUBT_FROM = 0.6
 Rules = Literal["safe", "paper"]
 
@@ -82,6 +83,7 @@ def decide(
             bool(scores)
             and all(score is not None and score <= PROBABLY_NOT_SEEN for score in scores)
             and result.best_score < card.thresholds.likely
+            # A model that has seen no infant may miss immature cells, so it takes an expert.
             and (expert or card.trained_on.infants > 0)
         )
     return Outcome.ABSENT if absent else Outcome.DOUBT

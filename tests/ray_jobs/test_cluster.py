@@ -188,7 +188,7 @@ def test_every_other_job_through_the_sdk(cluster, demo, frozen_trunk, tmp_path):
 @pytest.mark.parametrize(
     ("command", "pieces", "task", "result"),
     [
-        ("hca search", "slides", "ray::run_part", "candidates.parquet"),
+        ("hca search", "slides", "ray::run_task", "candidates.parquet"),
         ("eoe tiles", "tiles", "ray::Map(write)", "tiles"),
     ],
 )

@@ -102,8 +102,10 @@ def test_a_lamp_is_undone_and_pen_or_a_foreign_picture_is_never_negative(demo, t
     yellow = read(pixels * (1, 0.85, 0.6))
     assert not yellow.coverage.problems
     assert yellow.outputs.mean() == pytest.approx(sound.outputs.mean(), abs=0.05)
-    inked = pixels * np.where(np.arange(pixels.shape[1])[:, None] < 500, (0.3, 0.5, 0.9), 1)
-    assert "hidden by pen" in read(inked).coverage.problems[0]
+    is_left = np.arange(pixels.shape[1])[:, None] < 500
+    assert "hidden by pen" in read(pixels * np.where(is_left, 0.2, 1)).coverage.problems[0]
+    # Light blue over eosin has the hue of haematoxylin, so only the image's appearance shows it.
+    assert read(pixels * np.where(is_left, (0.3, 0.5, 0.9), 1)).coverage.unfamiliar
     noise = np.random.default_rng(0).integers(0, 256, pixels.shape) * (1, 0.6, 1)
     assert read(noise).coverage.unfamiliar
 

@@ -1,6 +1,6 @@
 """Makes the cell in a training crop smaller and darker, as immature and crushed cells are.
 
-Look-alikes get the same treatment as targets, so that it is no clue to either.
+Look-alikes are distorted just as targets are, so that a net cannot learn the class from it.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Shrinkage:
     # This much more tissue is squeezed into a pixel at the centre, along each axis.
     squeeze: Array
     darkening: float
-    # A pale nucleus is filled in this far with the colour of its rim.
+    # This weight, from 0 to 1, blends a pale nucleus with the colour of its rim.
     condensation: float
     chromatin_px: int
 

@@ -35,7 +35,7 @@ class ClassifierNet(nn.Module):
 
     def without_classes(self) -> "ClassifierNet":
         """Returns a copy that gives the features which the last layer is given."""
-        trunk = ClassifierNet(self.spec.model_copy(update={"classes": ()}))
+        trunk = ClassifierNet(self.spec.model_copy(update={"classes": (), "prototypes": 0}))
         trunk.load_state_dict(self.state_dict(), strict=False)
         return trunk
 

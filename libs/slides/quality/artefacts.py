@@ -28,6 +28,8 @@ MIN_RIM_DENSITY = 0.6
 MIN_GREY_RATIO = 0.66
 MAX_BUBBLE_MM2 = 10
 MIN_HIDDEN_MM2 = 0.05
+# In a small photograph, a smaller patch counts too if it is this share of the tissue.
+MIN_HIDDEN_SHARE = 0.1
 # Red pen and blood are this dense in blue, and have at most this share of green's density in red.
 MIN_RED_PATCH_DENSITY = 0.55
 MAX_RED_PATCH_RATIO = 0.5
@@ -70,7 +72,7 @@ def find_artefacts(overview: Rgb, tissue: Raster) -> Artefacts:
     usual_blue = np.quantile(blue[tissue.values], 0.7)
     min_blue = max(MIN_RED_PATCH_DENSITY / DENSITY_STEP, FOLD_RATIO * usual_blue)
     reddened = opened((blue > min_blue) & (red < MAX_RED_PATCH_RATIO * green), radius_px)
-    smallest_px = MIN_HIDDEN_MM2 / tissue.pixel_mm2
+    smallest_px = min(MIN_HIDDEN_MM2 / tissue.pixel_mm2, MIN_HIDDEN_SHARE * tissue.values.sum())
     return Artefacts(
         remove_small_objects(hidden, smallest_px), remove_small_objects(reddened, smallest_px)
     )

@@ -10,7 +10,8 @@ from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.hca.card import HcaCard
 from mucosa.libs.manifest import ManifestRow
-from mucosa.libs.review.case import CountCase, SearchCase, StoredCard, count_case
+from mucosa.libs.review.case import CountCase, SearchCase, StoredCard
+from mucosa.libs.review.new_cases import count_case
 from mucosa.libs.status import Status
 
 
