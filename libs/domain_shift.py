@@ -30,7 +30,10 @@ CHECK_STAIN = "check the stain and the lamp"
 CHECK_SCALE = "check the pixel size"
 # Each measure has a lower and an upper bound. The factors span the variety of good H&E slides.
 BOUNDS = {
-    "depth": (Bound(1 / 2.1, "its stain is too faint"), Bound(2.5, "it is too dark")),
+    "depth": (
+        Bound(1 / 2.1, "its stain is too faint, or it is only fat"),
+        Bound(2.5, "it is too dark"),
+    ),
     "eosin": (Bound(0, ""), Bound(1.5, f"it lacks eosin; {CHECK_STAIN}", floor=0.6)),
     "haematoxylin": (
         Bound(1 / 1.45, f"it lacks haematoxylin; {CHECK_STAIN}"),

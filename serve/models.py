@@ -73,7 +73,9 @@ class GanglionSearch(NetReplica):
 
     async def search(self, file: SlideFile) -> Findings:
         """Searches a slide on this replica alone, whereas a job spreads it over all of them."""
-        return await self.run(lambda each: search_slide(each, self.model, spread=serial_map), file)
+        return await self.run(
+            lambda slide: search_slide(slide, self.model, spread=serial_map), file
+        )
 
 
 class MrnaScorer:

@@ -182,8 +182,10 @@ def _classify(
 ) -> list[Shape]:
     """Gives each shape its class from the label set, and drops the unchecked candidates."""
     classes = {name.casefold(): name for name in label_set.classes}
-    classes |= {old.casefold(): classes[new.casefold()] for old, new in renames.items()}
-    keys = {shape.label: shape.label.strip().casefold() for shape in shapes}
+    classes |= {
+        " ".join(old.split()).casefold(): classes[new.casefold()] for old, new in renames.items()
+    }
+    keys = {shape.label: " ".join(shape.label.split()).casefold() for shape in shapes}
     # A misspelt class inside an area of interest would be learned as background.
     unknown = [
         name for name, key in keys.items() if not (key in classes or UNCHECKED.fullmatch(key))

@@ -32,6 +32,7 @@ ABOUT_PROBES = re.compile(
     r"|(ns_)?probe_id|(entrez|gene)(_?id)?|target_sequence|%_?samples.*|%?_?cv(_of_counts)?"
     r"|(avg|average|mean|median|min|max|sum|total|sd|stdev|std_?dev)(_of)?(_counts?)?"
 )
+NUMBER_LIKE = re.compile(r"[-+\d.,'\s]+([eE][-+]?\d+)?")
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def _is_lane_column(title: str, cells: Sequence[str]) -> bool:
     A column of words or of row numbers does not. An empty one may.
     """
     filled = [cell for cell in cells if cell.lower() not in MISSING]
-    is_words = bool(filled) and not any(re.fullmatch(r"[-+\d.,' ]+", cell) for cell in filled)
+    is_words = bool(filled) and not any(map(NUMBER_LIKE.fullmatch, filled))
     numbering = (list(map(str, range(first, first + len(cells)))) for first in (0, 1))
     is_numbering = len(cells) > 3 and list(cells) in numbering
     return not (ABOUT_PROBES.fullmatch(title) or is_words or is_numbering)

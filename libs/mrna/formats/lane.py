@@ -110,6 +110,8 @@ def _parse_probes(classes: tuple[str, ...], names: tuple[str, ...]) -> Probes:
 
 # At most two zeros may follow the separator, since 1.000 could mean a thousand.
 WHOLE_NUMBER = re.compile(r"(\d{1,12})(?:[.,]0{1,2})?")
+# R and NumPy write exact counts like 1e+05. Excel's 1.52E+03 may have lost digits, and is refused.
+EXPONENTIAL = re.compile(r"\d(\.\d+)?e\+0\d")
 
 
 def read_counts(cells: Sequence[str], probes: Probes, lane: str) -> Array:
@@ -117,6 +119,8 @@ def read_counts(cells: Sequence[str], probes: Probes, lane: str) -> Array:
     texts = [cells[row].strip() for row in probes.rows]
     if not (all(texts) and "".join(texts).isdecimal()):
         for index, text in enumerate(texts):
+            if EXPONENTIAL.fullmatch(text) and float(text).is_integer():
+                continue
             found = WHOLE_NUMBER.fullmatch(text)
             if not found:
                 raise InputError(

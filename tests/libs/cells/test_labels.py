@@ -27,7 +27,7 @@ def test_points_outlines_and_areas_come_out_in_microns(tmp_path):
         CELL,
         AREA,
         Shape("GC", shapely.Point(300, 100).buffer(20)),
-        Shape("immature ganglion cell", shapely.MultiPoint([(10, 10), (50, 10)])),
+        Shape("immature\xa0ganglion cell ", shapely.MultiPoint([(10, 10), (50, 10)])),
         Shape("Negative area", shapely.box(600, 0, 800, 100)),
         Shape("Mucosa", shapely.box(0, 500, 800, 600)),
         Shape("Nerve", shapely.box(5000, 0, 6000, 9)),
