@@ -22,7 +22,7 @@ from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.evaluation import Pair, evaluate
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import MATCH_UM, Counting
-from mucosa.libs.manifest import ManifestRow, read_manifest
+from mucosa.libs.manifest import ManifestEntry, read_manifest
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.write import write_slide
 from mucosa.ray_jobs.cli import main as mucosa
@@ -73,7 +73,7 @@ def train(data: Path, out: Path, hidden: dict[str, BaseGeometry]) -> EosModel:
     return EosModel.load(out)
 
 
-def slides_of(data: Path) -> dict[str, ManifestRow]:
+def slides_of(data: Path) -> dict[str, ManifestEntry]:
     """Returns the rows of the esophagus and bowel slides, by patient."""
     manifests = (
         read_manifest(str(data / part / "manifest.csv")) for part in ("esophagus", "bowel")
@@ -86,7 +86,9 @@ def slides_of(data: Path) -> dict[str, ManifestRow]:
     }
 
 
-def in_the_stain_of(entry: ManifestRow, other: ManifestRow, method: str, folder: Path) -> SlideFile:
+def in_the_stain_of(
+    entry: ManifestEntry, other: ManifestEntry, method: str, folder: Path
+) -> SlideFile:
     """Returns a copy of one slide in the other's stain, which is written on first use."""
     slide = entry.file(None).open()
     path = folder / f"{entry.patient}-{method}.tif"
@@ -98,7 +100,7 @@ def in_the_stain_of(entry: ManifestRow, other: ManifestRow, method: str, folder:
 
 
 def labels_and_detections(
-    entry: ManifestRow, file: SlideFile, part: BaseGeometry, model: EosModel
+    entry: ManifestEntry, file: SlideFile, part: BaseGeometry, model: EosModel
 ) -> Pair:
     """Returns the labels and the model's detections within one part of a slide."""
     labels = read_labels(entry, None, ESOPHAGUS, {})

@@ -10,7 +10,7 @@ import s3fs
 from benchmarks.bench import Bench
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.model import load_model
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.slides.formats.tiff_tiles import TiffTiles
 from tests.support.servers import BUCKET, Relay, object_store
 
@@ -20,7 +20,7 @@ def bytes_needed(slide: Path) -> int:
     with mock.patch.object(
         TiffTiles, "_stored", autospec=True, side_effect=TiffTiles._stored
     ) as spy:
-        search_slide(ManifestRow.alone("", slide).file(None), load_model())
+        search_slide(ManifestEntry.alone("", slide).file(None), load_model())
     tiles = {
         (page.dataoffsets[n], page.databytecounts[n]) for (_, page, n), _ in spy.call_args_list
     }

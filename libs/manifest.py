@@ -38,7 +38,7 @@ class Specimen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ManifestRow:
+class ManifestEntry:
     """Describes one slide. `name` is what the manifest calls it, and is unique."""
 
     name: str
@@ -59,8 +59,8 @@ class ManifestRow:
     peak_count: int | None = None
 
     @classmethod
-    def alone(cls, name: str, path: Location) -> "ManifestRow":
-        """Returns the row of a slide without a manifest: its own patient, case and specimen."""
+    def alone(cls, name: str, path: Location) -> "ManifestEntry":
+        """Returns the entry of a slide without a manifest: its own patient, case and specimen."""
         return cls(name, path, name, Specimen(name, name))
 
     @property
@@ -102,8 +102,8 @@ class ManifestRow:
             raise InputError(f"{self.path} does not exist") from error
 
 
-def read_manifest(data: str) -> list[ManifestRow]:
-    """Returns a row for each slide of a manifest, of a folder, or for a single slide."""
+def read_manifest(data: str) -> list[ManifestEntry]:
+    """Returns an entry for each slide of a manifest, of a folder, or for a single slide."""
     path = to_path(data)
     if isinstance(path, Path) and not path.exists():
         raise InputError(f"{path} does not exist")
@@ -111,31 +111,31 @@ def read_manifest(data: str) -> list[ManifestRow]:
         entries = _read_manifest(path)
     elif (isinstance(path, Path) or path.suffix.lower() not in SUFFIXES) and path.is_dir():
         entries = [
-            ManifestRow.alone("/".join(slide.parts[len(path.parts) :]), slide)
+            ManifestEntry.alone("/".join(slide.parts[len(path.parts) :]), slide)
             for slide in slides_in(path)
         ]
     else:
-        entries = [ManifestRow.alone(path.name, path)]
+        entries = [ManifestEntry.alone(path.name, path)]
     if not entries:
         raise InputError(f"there are no slides in {path}")
     return entries
 
 
-def by_specimen(entries: Iterable[ManifestRow]) -> dict[Specimen, list[ManifestRow]]:
-    """Groups the rows by specimen, in their order."""
+def by_specimen(entries: Iterable[ManifestEntry]) -> dict[Specimen, list[ManifestEntry]]:
+    """Groups the entries by specimen, in their order."""
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.specimen].append(entry)
     return dict(groups)
 
 
-def other_stain_notes(entries: Iterable[ManifestRow]) -> list[str]:
+def other_stain_notes(entries: Iterable[ManifestEntry]) -> list[str]:
     """Returns a note on each slide that is known to be of another stain than H&E."""
     others = (entry for entry in entries if entry.is_other_stain)
     return [f"{entry.name} is left out: its stain is {entry.stain}" for entry in others]
 
 
-def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
+def held_out_patients(entries: list[ManifestEntry], named: list[str]) -> set[str]:
     """Returns the patients `named`, and those whose `split` is anything but train."""
     if unknown := set(named) - {entry.patient for entry in entries}:
         raise InputError(f"hold_out names {min(unknown)}, who is not in the manifest")
@@ -143,13 +143,13 @@ def held_out_patients(entries: list[ManifestRow], named: list[str]) -> set[str]:
     return {patient for patient, name in splits.items() if name != TRAIN} | set(named)
 
 
-def evaluation_rows(entries: list[ManifestRow]) -> list[ManifestRow]:
-    """Returns the rows of the held-out patients, or all rows if no patient is held out."""
+def evaluation_entries(entries: list[ManifestEntry]) -> list[ManifestEntry]:
+    """Returns the entries of the held-out patients, or all of them if none is held out."""
     held_out = held_out_patients(entries, [])
     return [entry for entry in entries if entry.patient in held_out or not held_out]
 
 
-def _read_manifest(path: Location) -> list[ManifestRow]:
+def _read_manifest(path: Location) -> list[ManifestEntry]:
     rows = tables.read_table(path, "path", COLUMNS)
     named = {column for row in rows.values() for column in row}
     if ignored := sorted(named - set(COLUMNS)):
@@ -181,7 +181,9 @@ def _read_manifest(path: Location) -> list[ManifestRow]:
     return entries
 
 
-def _split_specimens(entries: list[ManifestRow], column: str, manifest: str) -> list[ManifestRow]:
+def _split_specimens(
+    entries: list[ManifestEntry], column: str, manifest: str
+) -> list[ManifestEntry]:
     """Splits each specimen whose slides differ in the column, and names its parts by the values."""
     renamed = {}
     for specimen, slides in by_specimen(entries).items():
@@ -199,7 +201,7 @@ def _split_specimens(entries: list[ManifestRow], column: str, manifest: str) -> 
     return [renamed.get(entry, entry) for entry in entries]
 
 
-def _require_one_patient_per_case(entries: list[ManifestRow], manifest: str) -> None:
+def _require_one_patient_per_case(entries: list[ManifestEntry], manifest: str) -> None:
     owners: dict[str, str] = {}
     for entry in entries:
         owner = owners.setdefault(entry.specimen.case, entry.patient)
@@ -210,13 +212,13 @@ def _require_one_patient_per_case(entries: list[ManifestRow], manifest: str) -> 
             )
 
 
-def _parse_row(row: tables.Row, folder: Location) -> ManifestRow:
+def _parse_row(row: tables.Row, folder: Location) -> ManifestEntry:
     patient = row.get("patient") or row.get("case") or row.get("specimen") or row["path"]
     case = row.get("case", patient)
     complete = row.get("complete", "").lower()
     if complete not in YES | NO:
         raise ValueError(f"complete is '{complete}'; write yes or no")
-    return ManifestRow(
+    return ManifestEntry(
         name=row["path"],
         path=resolve_relative(folder, row["path"]),
         patient=patient,

@@ -9,7 +9,7 @@ from mucosa.libs.eoe.model import Classifier
 from mucosa.libs.eoe.pictures import patch_histograms
 from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import evaluation_rows, read_manifest
+from mucosa.libs.manifest import evaluation_entries, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
@@ -27,7 +27,7 @@ def run(config: EoeEvaluate) -> int:
     entries, left_out = split_by_stain(listed)
     if unknown := check_labels(entries) - set(card.classes):
         raise InputError(f"the label '{min(unknown)}' is neither of the model's {card.classes}")
-    entries = evaluation_rows(entries)
+    entries = evaluation_entries(entries)
     seen = sorted(filter(card.trained_on.includes, {entry.patient for entry in entries}))
     entries = [entry for entry in entries if entry.patient not in seen]
     if not entries:

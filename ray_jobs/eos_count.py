@@ -17,7 +17,7 @@ from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.sites import SiteCount, by_site, pool_by_site
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, other_stain_notes, read_manifest
+from mucosa.libs.manifest import ManifestEntry, other_stain_notes, read_manifest
 from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.review.new_cases import count_case
@@ -36,7 +36,7 @@ CELL_COLUMNS = ["slide", "x", "y", "score", "layer", "sure"]
 
 class _Slide(NamedTuple):
     position: int
-    entry: ManifestRow
+    entry: ManifestEntry
     cached: CachedResult[Detections]
     # These are the notes on its site's slides of another stain.
     left_out: list[str]
@@ -61,9 +61,9 @@ def run(config: EosCount, start: StartWorkers = start_workers) -> int:
         started = time.perf_counter()
         cached = detect_slides(SlideCache(workers, output.work, config.mpp), entries, model)
         output.make_picture_folders("pictures", "review")
-        site_notes: dict[ManifestRow, list[str]] = {}
-        for rows in by_site(listed).values():
-            site_notes |= dict.fromkeys(rows, other_stain_notes(rows))
+        site_notes: dict[ManifestEntry, list[str]] = {}
+        for site_entries in by_site(listed).values():
+            site_notes |= dict.fromkeys(site_entries, other_stain_notes(site_entries))
         items = [
             _Slide(position, entry, result, site_notes[entry])
             for position, (entry, result) in enumerate(zip(entries, cached, strict=True))

@@ -6,7 +6,7 @@ from mucosa.conf.schema import EosEvaluate
 from mucosa.libs.eos.anatomy import ESOPHAGUS
 from mucosa.libs.eos.evaluation import evaluate
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.manifest import evaluation_rows, read_manifest
+from mucosa.libs.manifest import evaluation_entries, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
@@ -19,7 +19,7 @@ from mucosa.ray_jobs.steps.eos import detect_labelled
 
 def run(config: EosEvaluate) -> int:
     """Compares the model's detections with the labels, and returns the exit status."""
-    entries = evaluation_rows(read_manifest(config.data))
+    entries = evaluation_entries(read_manifest(config.data))
     model = EosModel.load(config.model)
     wanted, left_out = split_by_stain(entries)
     seen = sorted(filter(model.card.trained_on.includes, {entry.patient for entry in entries}))

@@ -25,9 +25,9 @@ RESULTS = ("model.json", *net_files(SEGMENTER, DETECTOR))
 
 def run(config: EosTrain) -> int:
     """Trains an eosinophil model, tests it on held-out patients, and returns the exit status."""
-    rows = read_manifest(config.data)
-    held_out = held_out_patients(rows, config.hold_out)
-    with open_training(config, rows, held_out, EosModel, ESOPHAGUS, RESULTS) as job:
+    entries = read_manifest(config.data)
+    held_out = held_out_patients(entries, config.hold_out)
+    with open_training(config, entries, held_out, EosModel, ESOPHAGUS, RESULTS) as job:
 
         def detect(chosen: Sequence[LabelledSlide], bundle: Location) -> list[Detections]:
             pairs = detect_labelled(job.cache, chosen, EosModel.load(bundle))

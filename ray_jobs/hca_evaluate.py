@@ -11,7 +11,7 @@ from mucosa.libs.hca.evaluation.matches import SlideMatches
 from mucosa.libs.hca.evaluation.summary import ALL_LEVELS, evaluate_searches
 from mucosa.libs.hca.model import HcaModel, load_model, unseen_by
 from mucosa.libs.hca.settings import Level, SearchSettings
-from mucosa.libs.manifest import evaluation_rows, read_manifest
+from mucosa.libs.manifest import evaluation_entries, read_manifest
 from mucosa.ray_jobs.runtime.cache import SlideCache
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
 from mucosa.ray_jobs.runtime.console import log_lines
@@ -24,7 +24,7 @@ from mucosa.ray_jobs.steps.hca import search_labelled
 
 def run(config: HcaEvaluate) -> int:
     """Searches labelled slides with a model and its variants, and returns the exit status."""
-    rows = evaluation_rows(read_manifest(config.data))
+    rows = evaluation_entries(read_manifest(config.data))
     model = load_model(config.model)
     before = load_model(config.before) if config.before else None
     variants = {ALL_LEVELS: (model, SearchSettings())}

@@ -17,7 +17,7 @@ from mucosa.libs.hca.search import SpecimenSearch, search_specimen
 from mucosa.libs.hca.specimen import SET_SIZE, SpecimenResult
 from mucosa.libs.io.files import atomic_path, file_name_for, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, by_specimen, read_manifest
+from mucosa.libs.manifest import ManifestEntry, by_specimen, read_manifest
 from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.reports.pictures import jpeg
 from mucosa.libs.review.new_cases import search_case
@@ -63,11 +63,11 @@ class _WrittenSpecimen:
 
 def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
     """Searches the slides, writes each specimen's results, and returns the exit status."""
-    rows = read_manifest(config.data)
+    entries = read_manifest(config.data)
     identity = load_model(config.model).identity
-    wanted, left_out = split_by_stain(rows)
+    wanted, left_out = split_by_stain(entries)
     with (
-        open_output(config, RESULTS, (inputs_fingerprint(rows), identity)) as output,
+        open_output(config, RESULTS, (inputs_fingerprint(entries), identity)) as output,
         start(output, wanted) as workers,
     ):
         model = load_model(config.model, workers.device)
@@ -78,7 +78,7 @@ def run(config: HcaSearch, start: StartWorkers = start_workers) -> int:
         output.make_picture_folders("sets", "review")
         write = functools.partial(_write_specimen, config, output, workers, model, searched)
         specimens = workers.for_each(
-            "Drawing the sets", write, list(enumerate(by_specimen(rows).values()))
+            "Drawing the sets", write, list(enumerate(by_specimen(entries).values()))
         )
 
         _write_tables(output, specimens)
@@ -118,24 +118,24 @@ def _write_specimen(
     output: Output,
     workers: Workers,
     model: HcaModel,
-    searched: Mapping[ManifestRow, CachedResult[Findings]],
-    item: tuple[int, list[ManifestRow]],
+    searched: Mapping[ManifestEntry, CachedResult[Findings]],
+    item: tuple[int, list[ManifestEntry]],
 ) -> _WrittenSpecimen:
     """Writes a specimen's sets, its files for viewers, and its case for the review room."""
-    position, rows = item
+    position, entries = item
     search = search_specimen(
-        rows, lambda row: searched[row].load(), model, config, config.mpp, workers.map
+        entries, lambda entry: searched[entry].load(), model, config, config.mpp, workers.map
     )
     viewed = worth_viewing(search.candidates, model.card.thresholds.likely)
     overviews = {}
-    for number, (row, survey) in enumerate(search.surveys.items()):
-        on_slide = viewed[viewed["slide"] == row.name]
-        write_for_viewers(output.folder / "viewers", row.name, survey, on_slide)
+    for number, (entry, survey) in enumerate(search.surveys.items()):
+        on_slide = viewed[viewed["slide"] == entry.name]
+        write_for_viewers(output.folder / "viewers", entry.name, survey, on_slide)
         if survey.maps:
             overviews[f"overview-{number}.jpg"] = jpeg(survey.maps.preview)
             overviews[f"layers-{number}.png"] = layer_overlay(survey.maps)
 
-    specimen = rows[0].specimen
+    specimen = entries[0].specimen
     # A specimen that is named as its case has that name only once.
     folder = file_name_for("_".join(dict.fromkeys(specimen)), specimen)
     paths = {}
@@ -143,7 +143,7 @@ def _write_specimen(
         path = f"sets/{folder}/{image_name(image)}"
         write_atomic(output.folder / path, picture)
         paths[f"image-{image}.jpg"] = path
-    case = search_case(rows[0], search.surveys, viewed, search.result, model, config, paths)
+    case = search_case(entries[0], search.surveys, viewed, search.result, model, config, paths)
     case.save(output.folder, folder, overviews)
 
     is_illustrated = position < MAX_ILLUSTRATED
@@ -162,9 +162,9 @@ def _notable_maps(search: SpecimenSearch) -> dict[str, bytes]:
     shown_on = set(search.candidates["slide"][search.candidates["image"] > 0])
     problems_first = sorted(search.surveys.items(), key=lambda item: not item[1].problems)
     notable = [
-        (row.name, survey.maps)
-        for row, survey in problems_first
-        if survey.maps and (survey.problems or row.name in shown_on or not shown_on)
+        (entry.name, survey.maps)
+        for entry, survey in problems_first
+        if survey.maps and (survey.problems or entry.name in shown_on or not shown_on)
     ]
     return {name: layer_map(maps) for name, maps in notable[:MAX_LAYER_MAPS]}
 

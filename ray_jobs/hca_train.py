@@ -28,10 +28,10 @@ RESULTS = ("model.json", *net_files(SEGMENTER, PROPOSER, VERIFIER), "folds")
 
 def run(config: HcaTrain) -> int:
     """Trains a ganglion model, tests it on held-out patients, and returns the exit status."""
-    rows = read_manifest(config.data)
-    held_out = held_out_patients(rows, config.hold_out)
-    tested = {row.patient for row in rows} if config.leave_one_out else held_out
-    with open_training(config, rows, tested, HcaModel, BOWEL, RESULTS) as job:
+    entries = read_manifest(config.data)
+    held_out = held_out_patients(entries, config.hold_out)
+    tested = {entry.patient for entry in entries} if config.leave_one_out else held_out
+    with open_training(config, entries, tested, HcaModel, BOWEL, RESULTS) as job:
         patients = sorted({slide.entry.patient for slide in job.slides} - held_out)
         if config.leave_one_out and len(patients) < 2:
             raise InputError("leave_one_out=true needs at least two patients")
@@ -65,8 +65,8 @@ def _train(
     def search(
         chosen: Sequence[LabelledSlide], source: Location, settings: SearchSettings
     ) -> list[Findings]:
-        rows = [slide.entry for slide in chosen]
-        searched = search_slides(job.cache, rows, load_model(source), settings)
+        entries = [slide.entry for slide in chosen]
+        searched = search_slides(job.cache, entries, load_model(source), settings)
         findings = [cached.load() for cached in searched]
         if failed := [found.survey.problems[0] for found in findings if not found.survey.read]:
             raise InputError(failed[0])

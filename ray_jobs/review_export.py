@@ -9,7 +9,7 @@ from mucosa.libs.annotations import geojson_text
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import file_name_for, to_local_path, write_atomic
 from mucosa.libs.io.tables import csv_text
-from mucosa.libs.manifest import ManifestRow, read_manifest
+from mucosa.libs.manifest import ManifestEntry, read_manifest
 from mucosa.libs.review.database import SQLITE_FILE, Database
 from mucosa.libs.review.feedback import Feedback, gather_feedback
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -56,7 +56,7 @@ def run(config: ReviewExport) -> int:
     return SOME_FAILED if problems else ALL_DONE
 
 
-def _earlier_row(entry: ManifestRow) -> dict[str, object]:
+def _earlier_row(entry: ManifestEntry) -> dict[str, object]:
     """Returns the new manifest's row for a slide that `also=` lists."""
     columns = "path", "patient", "mpp", "annotations", "age", "scanner", "stain", "split"
     return {

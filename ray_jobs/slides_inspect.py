@@ -11,7 +11,7 @@ from mucosa.conf.schema import SlidesInspect
 from mucosa.libs.io import tables
 from mucosa.libs.io.files import Location, write_atomic
 from mucosa.libs.io.name_pattern import compile_pattern
-from mucosa.libs.manifest import ManifestRow, read_manifest
+from mucosa.libs.manifest import ManifestEntry, read_manifest
 from mucosa.libs.reports.page import MAX_ILLUSTRATED
 from mucosa.libs.slides.preflight import Preflight, inspect
 from mucosa.ray_jobs.runtime.command import ALL_DONE, SOME_FAILED, execute
@@ -34,7 +34,7 @@ def run(config: SlidesInspect) -> int:
         start_workers(output, wanted) as workers,
     ):
 
-        def per_item(item: tuple[int, ManifestRow]) -> Preflight:
+        def per_item(item: tuple[int, ManifestEntry]) -> Preflight:
             position, entry = item
             work = partial(inspect, every_tile=config.every_tile)
             outcome = attempt(entry, lambda: workers.map(work, [entry.file(config.mpp)])[0])
@@ -69,7 +69,7 @@ def run(config: SlidesInspect) -> int:
     return SOME_FAILED if any(report.problems for report in reports.values()) else ALL_DONE
 
 
-def _manifest_path(folder: Location, entry: ManifestRow) -> str:
+def _manifest_path(folder: Location, entry: ManifestEntry) -> str:
     """Returns the slide's path relative to `folder` if both are on disk, or else its URL."""
     if isinstance(entry.path, Path) and isinstance(folder, Path):
         return Path(os.path.relpath(entry.path, folder)).as_posix()

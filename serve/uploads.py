@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 from mucosa.libs.eoe.patches import MAX_PHOTOGRAPH_PX
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.formats import PHOTO, SIGNATURES, TIFF, open_pyramid
 
@@ -56,7 +56,7 @@ class Upload:
         """Yields the photograph as a temporary slide file, with `mpp` as its fallback scale."""
         self.require_photograph()
         with self.on_disk() as path:
-            yield ManifestRow.alone(self.name, path).file(mpp)
+            yield ManifestEntry.alone(self.name, path).file(mpp)
 
     def require_photograph(self) -> None:
         """Refuses a file that is not an accepted image or is too large, from its header alone."""

@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 from mucosa.libs.annotations import geojson_text
-from mucosa.libs.manifest import ManifestRow, Specimen
+from mucosa.libs.manifest import ManifestEntry, Specimen
 from mucosa.ray_jobs.cli import main
 
 COMMAND = str(Path(sys.executable).with_name("mucosa"))
@@ -91,4 +91,4 @@ def annotated(path, shapes, **fields):
     annotations = path.with_suffix(".geojson")
     annotations.write_text(geojson_text(shapes))
     fields = {"patient": "p", "specimen": Specimen("c", "s"), **fields}
-    return ManifestRow(path.name, path, annotations=annotations, **fields)
+    return ManifestEntry(path.name, path, annotations=annotations, **fields)

@@ -14,7 +14,7 @@ from mucosa.libs.arrays import Array, Mask, Points
 from mucosa.libs.cells.peaks import distinct
 from mucosa.libs.domain_shift import Appearance
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.slides import Box, Slide, SlideFile
 from mucosa.libs.slides.raster import Raster
 from mucosa.libs.slides.tissue import appearance_of, blank_message, find_tissue
@@ -53,7 +53,7 @@ class LabelSet:
 class LabelledSlide:
     """Holds a slide with its checked labels. All points and areas are in microns."""
 
-    entry: ManifestRow
+    entry: ManifestEntry
     file: SlideFile
     tissue: Raster
     cells: Points
@@ -114,7 +114,10 @@ def distances(points: Points, others: Points) -> Array:
 
 
 def read_labels(
-    entry: ManifestRow, fallback_mpp: float | None, label_set: LabelSet, renames: Mapping[str, str]
+    entry: ManifestEntry,
+    fallback_mpp: float | None,
+    label_set: LabelSet,
+    renames: Mapping[str, str],
 ) -> LabelledSlide:
     """Reads and checks the annotations of one slide.
 

@@ -10,9 +10,9 @@ import numpy as np
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.labels import require_one_spelling, resolve_positive
-from mucosa.libs.manifest import ManifestRow, held_out_patients
+from mucosa.libs.manifest import ManifestEntry, held_out_patients
 
-Sizes = Mapping[ManifestRow, tuple[int, int]]
+Sizes = Mapping[ManifestEntry, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -20,16 +20,16 @@ class Split:
     """Holds the images to train on and those to test on, which share no patient."""
 
     name: str
-    train: list[ManifestRow]
-    test: list[ManifestRow]
+    train: list[ManifestEntry]
+    test: list[ManifestEntry]
 
 
-def entries_of(splits: Iterable[Split]) -> list[ManifestRow]:
+def entries_of(splits: Iterable[Split]) -> list[ManifestEntry]:
     """Returns every image that is in any of the splits, once."""
     return list(dict.fromkeys(entry for split in splits for entry in split.train + split.test))
 
 
-def check_labels(entries: Sequence[ManifestRow]) -> set[str]:
+def check_labels(entries: Sequence[ManifestEntry]) -> set[str]:
     """Returns the labels in use, and raises if one is missing or is spelt in two ways."""
     if unlabelled := [entry.name for entry in entries if not entry.label]:
         raise InputError(f"{unlabelled[0]} has no label; give a manifest with a label on every row")
@@ -38,7 +38,7 @@ def check_labels(entries: Sequence[ManifestRow]) -> set[str]:
     return labels
 
 
-def classes_of(entries: Sequence[ManifestRow], positive: str | None) -> tuple[str, str]:
+def classes_of(entries: Sequence[ManifestEntry], positive: str | None) -> tuple[str, str]:
     """Returns the negative class and the positive one."""
     labels = check_labels(entries)
     if len(labels) != 2:
@@ -47,7 +47,7 @@ def classes_of(entries: Sequence[ManifestRow], positive: str | None) -> tuple[st
     return (labels - {positive}).pop(), positive
 
 
-def given_splits(entries: list[ManifestRow], *, by_fold: bool) -> list[Split]:
+def given_splits(entries: list[ManifestEntry], *, by_fold: bool) -> list[Split]:
     """Returns the splits that the manifest itself gives, which may be none.
 
     They follow its `fold` column if it has one and `by_fold` is set, and otherwise its `split`.
@@ -86,7 +86,7 @@ def splits_of(sizes: Sizes, recipe: Recipe, *, by_fold: bool) -> list[Split]:
     return splits
 
 
-def validation_split(train: list[ManifestRow], recipe: Recipe) -> Split:
+def validation_split(train: list[ManifestEntry], recipe: Recipe) -> Split:
     """Splits off, as `test`, the patients that decide when training stops.
 
     None are split off unless both parts then have both classes.
@@ -99,7 +99,7 @@ def validation_split(train: list[ManifestRow], recipe: Recipe) -> Split:
 
 
 def _sample_patients(
-    strata: Mapping[ManifestRow, Hashable], share: float, rng: np.random.Generator
+    strata: Mapping[ManifestEntry, Hashable], share: float, rng: np.random.Generator
 ) -> set[str]:
     """Returns a random share of each class's patients.
 
@@ -123,7 +123,7 @@ def _sample_patients(
     }
 
 
-def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestRow]:
+def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestEntry]:
     """Drops images at random until each image size has as many of one class as of the other."""
     groups = defaultdict(list)
     for entry, size in sizes.items():
@@ -138,7 +138,7 @@ def _balanced(sizes: Sizes, rng: np.random.Generator) -> list[ManifestRow]:
     return [entry for entry in sizes if entry in kept]
 
 
-def _split(name: str, entries: list[ManifestRow], test_patients: set[str]) -> Split:
+def _split(name: str, entries: list[ManifestEntry], test_patients: set[str]) -> Split:
     return Split(
         name,
         [entry for entry in entries if entry.patient not in test_patients],

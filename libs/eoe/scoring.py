@@ -15,7 +15,7 @@ from mucosa.libs.eoe.patches import Patches, tile_grid
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, atomic_path
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.parallel import MapFn, thread_map
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.slides.colour import GLASS_LEVEL
@@ -182,7 +182,7 @@ def _count_blurred(part: Patches) -> tuple[int, int]:
 class ScoredImage:
     """Pairs a labelled image with a classifier's scores for its patches."""
 
-    entry: ManifestRow
+    entry: ManifestEntry
     positive: bool  # by its label
     patch_scores: PatchScores
 

@@ -11,7 +11,7 @@ from mucosa.libs.eoe.pictures import patch_histograms, roc_space
 from mucosa.libs.eoe.scoring import ScoredImage
 from mucosa.libs.eoe.settings import Strategy, Vote
 from mucosa.libs.eoe.texture import BASELINES, baseline_scores
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.metrics import BinaryMetrics, binary_metrics
 
 
@@ -26,20 +26,20 @@ def evaluate_pooled(by_split: Iterable[Sequence[ScoredImage]], strategy: Strateg
 
 
 def evaluate_baselines(
-    splits: Sequence[Split], features: Mapping[ManifestRow, Array], positive: str
+    splits: Sequence[Split], features: Mapping[ManifestEntry, Array], positive: str
 ) -> dict[str, BinaryMetrics]:
     """Fits each texture baseline on every split, and returns its metrics on all the test images.
 
     Each image has one row of `features`, or none if it could not be read; it is then left out.
     """
 
-    def usable(entries: Sequence[ManifestRow]) -> list[ManifestRow]:
+    def usable(entries: Sequence[ManifestEntry]) -> list[ManifestEntry]:
         return [entry for entry in entries if len(features[entry])]
 
-    def rows(entries: Sequence[ManifestRow]) -> Array:
+    def rows(entries: Sequence[ManifestEntry]) -> Array:
         return np.array([features[entry][0] for entry in entries])
 
-    def targets(entries: Sequence[ManifestRow]) -> Array:
+    def targets(entries: Sequence[ManifestEntry]) -> Array:
         return np.array([entry.label == positive for entry in entries])
 
     splits = [Split(split.name, usable(split.train), usable(split.test)) for split in splits]

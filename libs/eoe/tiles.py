@@ -9,7 +9,7 @@ from pyarrow import parquet
 
 from mucosa.libs.eoe.patches import Patches
 from mucosa.libs.io.files import Location, atomic_path, digest
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.version import code_digest
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ JPEG_QUALITY = 95
 class Shard:
     """Holds the patches of one image that go into one Parquet file."""
 
-    entry: ManifestRow
+    entry: ManifestEntry
     patches: Patches
 
     @property

@@ -11,7 +11,7 @@ from mucosa.libs.eos.detection import Detections, detect
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import Counting
 from mucosa.libs.errors import explain
-from mucosa.libs.manifest import ManifestRow, other_stain_notes, read_manifest
+from mucosa.libs.manifest import ManifestEntry, other_stain_notes, read_manifest
 from mucosa.libs.status import conclude
 
 
@@ -45,19 +45,19 @@ def count_sites(
     loaded = EosModel.load(model)
     chosen = settings or Counting()
 
-    def count(row: ManifestRow) -> Count:
+    def count(entry: ManifestEntry) -> Count:
         try:
-            file = row.file(mpp)
+            file = entry.file(mpp)
             detections = file.require_unchanged(detect(file, loaded))
         except Exception as error:
-            detections = Detections.failed(explain(error, row.name))
-        return count_slide(row.name, detections, chosen)
+            detections = Detections.failed(explain(error, entry.name))
+        return count_slide(entry.name, detections, chosen)
 
     return pool_by_site(read_manifest(str(data)), count, chosen)
 
 
 def pool_by_site(
-    rows: Iterable[ManifestRow], count: Callable[[ManifestRow], Count], settings: Counting
+    entries: Iterable[ManifestEntry], count: Callable[[ManifestEntry], Count], settings: Counting
 ) -> list[SiteCount]:
     """Returns the count of each site.
 
@@ -66,17 +66,19 @@ def pool_by_site(
     status, reasons = conclude([])
     no_slide = Count(slide="", status=status, field_mm2=settings.field_mm2, reasons=reasons)
     sites = []
-    for site, own in by_site(rows).items():
-        slides = [count(row) for row in own if not row.is_other_stain]
+    for site, own in by_site(entries).items():
+        slides = [count(entry) for entry in own if not entry.is_other_stain]
         sites.append(
             SiteCount(site, count_site(slides or [no_slide]), slides, other_stain_notes(own))
         )
     return sites
 
 
-def by_site(rows: Iterable[ManifestRow]) -> dict[Site, list[ManifestRow]]:
+def by_site(entries: Iterable[ManifestEntry]) -> dict[Site, list[ManifestEntry]]:
     """Groups slides by their case, visit and site. Without a site, the specimen stands for it."""
     sites = defaultdict(list)
-    for row in rows:
-        sites[Site(row.specimen.case, row.visit, row.site or row.specimen.name)].append(row)
+    for entry in entries:
+        sites[Site(entry.specimen.case, entry.visit, entry.site or entry.specimen.name)].append(
+            entry
+        )
     return dict(sites)

@@ -15,7 +15,7 @@ from mucosa.libs.hca.model import HcaModel, load_model
 from mucosa.libs.hca.pictures import draw_candidates
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.specimen import SpecimenResult, judge, rank
-from mucosa.libs.manifest import ManifestRow, by_specimen, other_stain_notes, read_manifest
+from mucosa.libs.manifest import ManifestEntry, by_specimen, other_stain_notes, read_manifest
 from mucosa.libs.parallel import MapFn, thread_map
 
 
@@ -28,7 +28,7 @@ class SpecimenSearch:
     candidates: pd.DataFrame
     # These are the JPEGs of the sets, by the number in the candidates' `image` column.
     pictures: dict[int, bytes]
-    surveys: dict[ManifestRow, SearchCoverage]
+    surveys: dict[ManifestEntry, SearchCoverage]
     # This is true if any slide was not wholly searched, or its candidates could not be drawn.
     has_problems: bool
 
@@ -46,22 +46,22 @@ def search_specimens(
     hca_model = load_model(model)
     settings = settings or SearchSettings()
 
-    def search(row: ManifestRow) -> Findings:
+    def search(entry: ManifestEntry) -> Findings:
         try:
-            file = row.file(mpp)
+            file = entry.file(mpp)
             return file.require_unchanged(search_slide(file, hca_model, settings))
         except Exception as error:
-            return Findings.failed(explain(error, row.name))
+            return Findings.failed(explain(error, entry.name))
 
     return [
-        search_specimen(rows, search, hca_model, settings, mpp)
-        for rows in by_specimen(read_manifest(str(data))).values()
+        search_specimen(entries, search, hca_model, settings, mpp)
+        for entries in by_specimen(read_manifest(str(data))).values()
     ]
 
 
 def search_specimen(
-    rows: Sequence[ManifestRow],
-    search: Callable[[ManifestRow], Findings],
+    entries: Sequence[ManifestEntry],
+    search: Callable[[ManifestEntry], Findings],
     model: HcaModel,
     settings: SearchSettings,
     fallback_mpp: float | None,
@@ -71,10 +71,10 @@ def search_specimen(
 
     `search` returns a slide's findings, which a job takes from its cache.
     """
-    specimen = rows[0].specimen
-    findings = {row: search(row) for row in rows if not row.is_other_stain}
-    surveys = {row: found.survey for row, found in findings.items()}
-    ranked = rank({row.name: found for row, found in findings.items()})
+    specimen = entries[0].specimen
+    findings = {entry: search(entry) for entry in entries if not entry.is_other_stain}
+    surveys = {entry: found.survey for entry, found in findings.items()}
+    ranked = rank({entry.name: found for entry, found in findings.items()})
     ranked = ranked.assign(case=specimen.case, specimen=specimen.name, rank=ranked.index + 1)
 
     drawn, drawing_problems = _draw_sets(ranked, surveys, fallback_mpp, spread)
@@ -89,7 +89,7 @@ def search_specimen(
     likely = model.card.thresholds.likely
     result = judge(specimen, coverages, ranked, settings.min_submucosa_mm2, likely)
     return SpecimenSearch(
-        result=result.model_copy(update={"left_out": other_stain_notes(rows)}),
+        result=result.model_copy(update={"left_out": other_stain_notes(entries)}),
         candidates=ranked,
         pictures={numbers[old]: picture for old, picture in drawn.items()},
         surveys=surveys,
@@ -99,7 +99,7 @@ def search_specimen(
 
 def _draw_sets(
     ranked: pd.DataFrame,
-    surveys: Mapping[ManifestRow, SearchCoverage],
+    surveys: Mapping[ManifestEntry, SearchCoverage],
     fallback_mpp: float | None,
     spread: MapFn,
 ) -> tuple[dict[int, bytes], list[str]]:
@@ -107,15 +107,15 @@ def _draw_sets(
     pictures: dict[int, bytes] = {}
     problems = []
     in_sets = ranked[ranked["image"] > 0]
-    for row, survey in surveys.items():
-        shown = in_sets[in_sets["slide"] == row.name]
+    for entry, survey in surveys.items():
+        shown = in_sets[in_sets["slide"] == entry.name]
         maps = survey.maps
         if shown.empty or not maps:
             continue
         try:
-            file = row.file(fallback_mpp, survey.fingerprint)
+            file = entry.file(fallback_mpp, survey.fingerprint)
             draw = functools.partial(draw_candidates, file, maps.preview, maps.preview_mpp)
             pictures |= file.require_unchanged(spread(draw, [shown])[0])
         except Exception as error:
-            problems.append(explain(error, row.name))
+            problems.append(explain(error, entry.name))
     return pictures, problems

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from mucosa.libs.bundle import Bundle
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, to_path, write_atomic
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.status import Status
 
@@ -35,7 +35,7 @@ class SlideRef(BaseModel, frozen=True):
     scanner: str = ""
 
     @classmethod
-    def of(cls, entry: ManifestRow, fingerprint: str, **geometry: object) -> Self:
+    def of(cls, entry: ManifestEntry, fingerprint: str, **geometry: object) -> Self:
         """Returns the reference to a manifest's slide, given its `mpp`, `size` and `origin`."""
         names = {"name": entry.name, "path": str(entry.path), "scanner": entry.scanner}
         return cls.model_validate({**names, "fingerprint": fingerprint, **geometry})
@@ -139,7 +139,7 @@ class ReviewCase(BaseModel, frozen=True):
     pictures: dict[str, str]
 
     @classmethod
-    def of(cls, entry: ManifestRow, model: Bundle[Any, Any], **fields: object) -> Self:
+    def of(cls, entry: ManifestEntry, model: Bundle[Any, Any], **fields: object) -> Self:
         """Returns a case of this patient and model. `fields` give the rest, and take precedence."""
         patient = {"patient": entry.patient, "case": entry.specimen.case, "age": entry.age}
         return cls.model_validate(

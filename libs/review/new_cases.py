@@ -11,13 +11,13 @@ from mucosa.libs.hca.findings import SearchCoverage
 from mucosa.libs.hca.model import HcaModel
 from mucosa.libs.hca.settings import SearchSettings
 from mucosa.libs.hca.specimen import SpecimenResult
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.review.case import CountCase, SearchCase, SlideRef
 
 
 def search_case(
-    first: ManifestRow,
-    surveys: Mapping[ManifestRow, SearchCoverage],
+    first: ManifestEntry,
+    surveys: Mapping[ManifestEntry, SearchCoverage],
     candidates: pd.DataFrame,
     result: SpecimenResult,
     model: HcaModel,
@@ -57,7 +57,7 @@ def search_case(
 
 
 def count_case(
-    entry: ManifestRow,
+    entry: ManifestEntry,
     found: Detections,
     count: Count,
     threshold: int,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
 from mucosa.libs.io.files import Location, digest
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.parallel import MapFn, serial_map
 from mucosa.libs.slides import SlideFile
 from mucosa.libs.version import code_digest
@@ -63,7 +63,7 @@ class SlideCache:
     def get_or_compute(
         self,
         title: str,
-        entries: Sequence[ManifestRow],
+        entries: Sequence[ManifestEntry],
         kind: type[Cached],
         method: object,
         work: Callable[[SlideFile, MapFn], Cached],
@@ -82,7 +82,7 @@ class SlideCache:
                 return self.workers.map(lambda whole: work(whole, serial_map), [file])[0]
             return work(file, self.workers.map)
 
-        def per_item(item: tuple[int, ManifestRow]) -> CachedResult[Cached]:
+        def per_item(item: tuple[int, ManifestEntry]) -> CachedResult[Cached]:
             position, entry = item
             file = attempt(entry, lambda: entry.file(self.fallback_mpp))
             path = self.work / "slides" / digest(code_digest(), method, file)

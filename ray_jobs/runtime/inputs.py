@@ -6,12 +6,12 @@ from functools import partial
 
 from mucosa.libs.errors import explain
 from mucosa.libs.io.files import digest, fingerprint
-from mucosa.libs.manifest import ManifestRow, other_stain_notes
+from mucosa.libs.manifest import ManifestEntry, other_stain_notes
 from mucosa.libs.parallel import Result
 from mucosa.ray_jobs.runtime.console import log_lines
 
 
-def attempt(entry: ManifestRow, work: Callable[[], Result]) -> Result | str:
+def attempt(entry: ManifestEntry, work: Callable[[], Result]) -> Result | str:
     """Returns the result of `work` or why it failed, so that no single slide stops a job."""
     try:
         return work()
@@ -19,10 +19,10 @@ def attempt(entry: ManifestRow, work: Callable[[], Result]) -> Result | str:
         return explain(error, entry.name)
 
 
-def inputs_fingerprint(entries: Sequence[ManifestRow]) -> str:
+def inputs_fingerprint(entries: Sequence[ManifestEntry]) -> str:
     """Returns a hash that changes when any manifest row, slide or annotation file does."""
 
-    def file_states(entry: ManifestRow) -> object:
+    def file_states(entry: ManifestEntry) -> object:
         return entry.file(None), entry.annotations and fingerprint(entry.annotations)
 
     # In an object store, each file costs a round trip.
@@ -31,7 +31,7 @@ def inputs_fingerprint(entries: Sequence[ManifestRow]) -> str:
         return digest(entries, *states)
 
 
-def split_by_stain(entries: Sequence[ManifestRow]) -> tuple[list[ManifestRow], list[str]]:
+def split_by_stain(entries: Sequence[ManifestEntry]) -> tuple[list[ManifestEntry], list[str]]:
     """Returns the slides that may be H&E, and a note on each of the others."""
     notes = other_stain_notes(entries)
     log_lines(*notes)

@@ -6,14 +6,14 @@ from functools import partial
 from mucosa.conf.schema import AnnotatedJob
 from mucosa.libs.cells.labels import LabelledSlide, LabelSet, read_labels
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import attempt
 from mucosa.ray_jobs.runtime.workers.base import Workers
 
 
 def load_labels(
-    entries: Sequence[ManifestRow], config: AnnotatedJob, label_set: LabelSet, workers: Workers
+    entries: Sequence[ManifestEntry], config: AnnotatedJob, label_set: LabelSet, workers: Workers
 ) -> tuple[list[LabelledSlide], list[str]]:
     """Returns the slides whose labels are sound, and the problems of the others."""
     known = {name.casefold() for name in label_set.classes}
@@ -25,7 +25,7 @@ def load_labels(
         read_labels, fallback_mpp=config.mpp, label_set=label_set, renames=config.classes
     )
 
-    def read_on_worker(entry: ManifestRow) -> LabelledSlide | str:
+    def read_on_worker(entry: ManifestEntry) -> LabelledSlide | str:
         return attempt(entry, lambda: workers.map(read, [entry])[0])
 
     results = workers.for_each("Reading labels", read_on_worker, entries)

@@ -13,7 +13,7 @@ from mucosa.libs.bundle import Bundle, write_bundle
 from mucosa.libs.cells.labels import LabelledSlide, LabelSet
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, digest, to_path
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.nets.config import TrainingConfig
 from mucosa.libs.nets.pytorch.task import Fit, TrainingTask
 from mucosa.libs.nets.spec import DenseSpec, StoredNet
@@ -83,7 +83,7 @@ class CellTrainingJob(Generic[Model]):
 @contextlib.contextmanager
 def open_training(
     config: CellTraining,
-    rows: Sequence[ManifestRow],
+    entries: Sequence[ManifestEntry],
     tested_patients: Iterable[str],
     model_class: type[Model],
     label_set: LabelSet,
@@ -91,8 +91,8 @@ def open_training(
 ) -> Iterator[CellTrainingJob[Model]]:
     """Opens `out=`, starts Ray and reads the labels. `results` names the files to be written."""
     earlier = _earlier_model(model_class, config, tested_patients)
-    wanted, left_out = split_by_stain(rows)
-    inputs = inputs_fingerprint(rows), earlier and earlier.identity
+    wanted, left_out = split_by_stain(entries)
+    inputs = inputs_fingerprint(entries), earlier and earlier.identity
     with (
         open_output(config, results, inputs) as output,
         start_workers(output, wanted, need_ray=True) as workers,

@@ -17,7 +17,7 @@ from mucosa.libs.eoe.scoring import no_tissue_message
 from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.eoe.tiles import SHARD_SIDE_PX, Shard
 from mucosa.libs.io.files import Location, to_path
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.ray_jobs.runtime.console import log_lines
 from mucosa.ray_jobs.runtime.inputs import attempt
 from mucosa.ray_jobs.runtime.workers.base import Workers, run_task
@@ -39,11 +39,11 @@ class TiledImage:
 
 
 def tile_grids(
-    entries: Sequence[ManifestRow], strategy: Strategy, mpp: float | None, workers: Workers
-) -> tuple[dict[ManifestRow, Patches], list[str]]:
+    entries: Sequence[ManifestEntry], strategy: Strategy, mpp: float | None, workers: Workers
+) -> tuple[dict[ManifestEntry, Patches], list[str]]:
     """Returns the patches of each image that has any, and the problems of the others."""
 
-    def find_patches(entry: ManifestRow) -> Patches | str:
+    def find_patches(entry: ManifestEntry) -> Patches | str:
         work = functools.partial(tile_grid, strategy)
         # An image that cannot be read gives its problem, as a string that is never empty.
         found = attempt(entry, lambda: workers.map(work, [entry.file(mpp)])[0][0])
@@ -58,16 +58,16 @@ def tile_grids(
 
 
 def write_tiles(
-    grids: Mapping[ManifestRow, Patches],
+    grids: Mapping[ManifestEntry, Patches],
     folder: Location,
     workers: Workers,
     earlier: Location | None = None,
-) -> tuple[dict[ManifestRow, TiledImage], list[str]]:
+) -> tuple[dict[ManifestEntry, TiledImage], list[str]]:
     """Writes the images' shards, and returns the tiled images and the problems of the others.
 
     Shards already in `folder`, or in `earlier`, are not made again.
     """
-    paths: dict[ManifestRow, list[Location]] = {entry: [] for entry in grids}
+    paths: dict[ManifestEntry, list[Location]] = {entry: [] for entry in grids}
     missing = []
     for entry, patches in grids.items():
         for shard in (Shard(entry, part) for part in patches.parts(SHARD_SIDE_PX)):

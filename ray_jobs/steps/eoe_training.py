@@ -19,7 +19,7 @@ from mucosa.libs.eoe.settings import Recipe, Strategy
 from mucosa.libs.eoe.training import TRAIN, VALIDATION, ClassificationTask
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.files import Location, digest
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.nets.pytorch.classifier import ClassifierNet
 from mucosa.libs.nets.pytorch.export import export_net
 from mucosa.libs.nets.spec import ClassifierSpec
@@ -60,7 +60,7 @@ class ClassifierTrainer:
     recipe: Recipe
     classes: tuple[str, str]
     strategy: Strategy
-    grids: Mapping[ManifestRow, Patches]
+    grids: Mapping[ManifestEntry, Patches]
     earlier_tiles: Location | None = None
     # `train` adds the problems of images that turn out to be unreadable.
     problems: list[str] = field(default_factory=list)
@@ -108,15 +108,15 @@ class ClassifierTrainer:
         return trained
 
     def _features(
-        self, trunk: ClassifierNet, name: str, entries: list[ManifestRow]
-    ) -> dict[ManifestRow, CachedResult[PatchScores]]:
+        self, trunk: ClassifierNet, name: str, entries: list[ManifestEntry]
+    ) -> dict[ManifestEntry, CachedResult[PatchScores]]:
         """Returns the features that a net without classes gives for each image's patches."""
         model = self._bundle(trunk, self._card([], []), f"trunk-{name}")
         return dict(zip(entries, score_images(self.cache, entries, model.scorer()), strict=True))
 
     def _apply_head(
         self,
-        entry: ManifestRow,
+        entry: ManifestEntry,
         features: PatchScores,
         head: Head,
         net: ClassifierNet,
@@ -132,8 +132,8 @@ class ClassifierTrainer:
     def _add_domain_checks(
         self,
         net: ClassifierNet,
-        train: list[ManifestRow],
-        features: Mapping[ManifestRow, CachedResult[PatchScores]],
+        train: list[ManifestEntry],
+        features: Mapping[ManifestEntry, CachedResult[PatchScores]],
     ) -> tuple[ClassifierNet, ClassifierCard]:
         """Gives a trained net its prototypes, and a card that says how its images looked."""
         outputs = {entry: cached.load().outputs for entry, cached in features.items()}
@@ -156,10 +156,10 @@ class ClassifierTrainer:
         tiled, problems = write_tiles(grids, self.cache.work / "tiles", workers, self.earlier_tiles)
         self.problems.extend(problems)
 
-        def count_patches(entries: Iterable[ManifestRow]) -> int:
+        def count_patches(entries: Iterable[ManifestEntry]) -> int:
             return sum(len(tiled[entry].patches) for entry in entries)
 
-        def fit_run(index: int) -> tuple[list[ManifestRow], Location]:
+        def fit_run(index: int) -> tuple[list[ManifestEntry], Location]:
             run = runs[index]
             train = self._usable(run, set(tiled))
             validation = validation_split(train, self.recipe)
@@ -214,17 +214,17 @@ class ClassifierTrainer:
             trained.append(Trained(net, card, scored, folder / "tensorboard"))
         return trained
 
-    def _usable(self, run: Run, readable: set[ManifestRow]) -> list[ManifestRow]:
+    def _usable(self, run: Run, readable: set[ManifestEntry]) -> list[ManifestEntry]:
         train = [entry for entry in run.split.train if entry in readable]
         if missing := set(self.classes) - {entry.label for entry in train}:
             raise InputError(f"no '{min(missing)}' image of {run.split.name} could be read")
         return train
 
-    def _is_positive(self, entry: ManifestRow) -> bool:
+    def _is_positive(self, entry: ManifestEntry) -> bool:
         _, positive = self.classes
         return entry.label == positive
 
-    def _card(self, train: list[ManifestRow], appearances: list[Appearance]) -> ClassifierCard:
+    def _card(self, train: list[ManifestEntry], appearances: list[Appearance]) -> ClassifierCard:
         patients = [entry.patient for entry in train]
         trained_on = TrainedOn.of(self.recipe.description, patients, None, appearances)
         return ClassifierCard(classes=self.classes, strategy=self.strategy, trained_on=trained_on)
@@ -235,5 +235,5 @@ class ClassifierTrainer:
         return Classifier.load(folder, self.cache.workers.device)
 
 
-def _prototype_sample(entries: list[ManifestRow]) -> list[ManifestRow]:
+def _prototype_sample(entries: list[ManifestEntry]) -> list[ManifestEntry]:
     return entries[:: 1 + len(entries) // MAX_IMAGES]

@@ -6,18 +6,18 @@ from mucosa.libs.cells.labels import LabelledSlide
 from mucosa.libs.eos.detection import Detections, detect
 from mucosa.libs.eos.evaluation import Pair
 from mucosa.libs.eos.model import EosModel
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 
 
 def detect_slides(
-    cache: SlideCache, rows: Sequence[ManifestRow], model: EosModel
+    cache: SlideCache, entries: Sequence[ManifestEntry], model: EosModel
 ) -> list[CachedResult[Detections]]:
     """Returns the detections of each slide, and computes those that are not cached."""
     model = model.on(cache.workers.device)
     return cache.get_or_compute(
         "Finding eosinophils",
-        rows,
+        entries,
         Detections,
         (model.identity, model.device),
         lambda file, spread: detect(file, model, spread),

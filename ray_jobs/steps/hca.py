@@ -8,18 +8,18 @@ from mucosa.libs.hca.evaluation.matches import SlideMatches, match_candidates
 from mucosa.libs.hca.findings import Findings
 from mucosa.libs.hca.model import HcaModel
 from mucosa.libs.hca.settings import SearchSettings
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.ray_jobs.runtime.cache import CachedResult, SlideCache
 
 
 def search_slides(
-    cache: SlideCache, rows: Sequence[ManifestRow], model: HcaModel, settings: SearchSettings
+    cache: SlideCache, entries: Sequence[ManifestEntry], model: HcaModel, settings: SearchSettings
 ) -> list[CachedResult[Findings]]:
     """Returns each slide's findings, and searches those slides that the cache does not have."""
     model = model.on(cache.workers.device)
     return cache.get_or_compute(
         "Searching slides",
-        rows,
+        entries,
         Findings,
         (model.identity, model.device, sorted(settings.without)),
         lambda file, spread: search_slide(file, model, settings, spread),

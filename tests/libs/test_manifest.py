@@ -5,7 +5,7 @@ import pytest
 from mucosa.libs.errors import InputError
 from mucosa.libs.io.name_pattern import compile_pattern
 from mucosa.libs.io.tables import csv_text, read_table
-from mucosa.libs.manifest import ManifestRow, held_out_patients, read_manifest
+from mucosa.libs.manifest import ManifestEntry, held_out_patients, read_manifest
 
 CLEAN = "path,patient,mpp\nscans/a.svs,007,0.25\nscans/b.svs,Nå,\n"
 
@@ -166,7 +166,7 @@ def test_visits_and_sites_are_never_pooled_and_spellings_are(tmp_path):
     ("age", "years"), [("34", 34), ("0,5", 0.5), ("6 months", 0.5), ("", None), ("adult", None)]
 )
 def test_ages(tmp_path, age, years):
-    assert ManifestRow("a", tmp_path, "p", ("c", "s"), age=age).age_years == years
+    assert ManifestEntry("a", tmp_path, "p", ("c", "s"), age=age).age_years == years
 
 
 def test_splits_are_by_patient(tmp_path):

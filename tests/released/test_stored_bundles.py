@@ -22,7 +22,7 @@ from mucosa.libs.eoe.settings import Strategy
 from mucosa.libs.eoe.tiles import Shard
 from mucosa.libs.hca.simulation import draw_wall
 from mucosa.libs.io.files import digest
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.mrna.model import ScoreModel
 from mucosa.libs.mrna.scoring import score_source
 from mucosa.libs.mrna.sources import read_source
@@ -194,7 +194,7 @@ def test_the_columns_of_its_tables_are_still_written(
 def test_the_columns_of_its_tile_shards_are_still_written(columns, photograph, tmp_path):
     strategy = Strategy(name="patch_224", input_px=224, patch_px=224)
     patches, _ = tile_grid(strategy, open_slide(photograph).file)
-    shard = Shard(ManifestRow.alone("a.png", photograph), patches)
+    shard = Shard(ManifestEntry.alone("a.png", photograph), patches)
     shard.write(tmp_path)
 
     schema = parquet.read_schema(tmp_path / shard.name)

@@ -15,7 +15,7 @@ from mucosa.libs.hca.anatomy import BOWEL
 from mucosa.libs.hca.card import SearchMetrics
 from mucosa.libs.hca.evaluation.matches import MISSED, SlideMatches
 from mucosa.libs.hca.specimen import SET_SIZE, SETS, rank
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.metrics import Proportion
 from mucosa.libs.slides.formats import PHOTO
 
@@ -174,7 +174,7 @@ def by_kind(slides: Iterable[SlideMatches]) -> dict[str, list[SlideMatches]]:
 
 def breakdown(kind: str, slides: Sequence[SlideMatches], likely: float) -> Iterator[SearchMetrics]:
     """Yields the metrics by patient, scanner, age and type of cell, wherever there are several."""
-    columns: dict[str, Callable[[ManifestRow], str]] = {
+    columns: dict[str, Callable[[ManifestEntry], str]] = {
         "patient": lambda row: row.patient,
         "scanner": lambda row: row.scanner or "unknown",
         "age": _age_band,
@@ -195,7 +195,7 @@ def breakdown(kind: str, slides: Sequence[SlideMatches], likely: float) -> Itera
 
 
 def _grouped(
-    slides: Iterable[SlideMatches], key_of: Callable[[ManifestRow], Key]
+    slides: Iterable[SlideMatches], key_of: Callable[[ManifestEntry], Key]
 ) -> dict[Key, list[SlideMatches]]:
     groups = defaultdict(list)
     for matches in slides:
@@ -203,7 +203,7 @@ def _grouped(
     return dict(groups)
 
 
-def _age_band(row: ManifestRow) -> str:
+def _age_band(row: ManifestEntry) -> str:
     if row.age_years is None:
         return "unknown"
     bands = {"under 1 month": 1 / 12, "1 to 12 months": 1, "1 to 17 years": 18}

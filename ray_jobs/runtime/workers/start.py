@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from mucosa.conf.schema import Compute
 from mucosa.libs.bundle import STARTER
 from mucosa.libs.io.files import to_path
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.ray_jobs.runtime.cluster import cluster_available, ray_cluster, started_here
 from mucosa.ray_jobs.runtime.output import Output
 from mucosa.ray_jobs.runtime.shared_storage import require_visible
 from mucosa.ray_jobs.runtime.workers.base import Workers
 from mucosa.ray_jobs.runtime.workers.threads import ThreadWorkers
 
-StartWorkers = Callable[[Output, Sequence[ManifestRow]], contextlib.AbstractContextManager[Workers]]
+StartWorkers = Callable[
+    [Output, Sequence[ManifestEntry]], contextlib.AbstractContextManager[Workers]
+]
 
 
 @contextlib.contextmanager
 def start_workers(
-    output: Output, entries: Sequence[ManifestRow], *, need_ray: bool = False
+    output: Output, entries: Sequence[ManifestEntry], *, need_ray: bool = False
 ) -> Iterator[Workers]:
     """Yields the workers for a job on slides: Ray if it is needed or worthwhile, else threads.
 
@@ -54,7 +56,7 @@ def open_workers(compute: Compute, *, on_ray: bool) -> Iterator[Workers]:
             yield threads
 
 
-def _total_size_reaches(entries: Sequence[ManifestRow], megabytes: float) -> bool:
+def _total_size_reaches(entries: Sequence[ManifestEntry], megabytes: float) -> bool:
     total_bytes = 0
     for entry in entries:
         # A slide that cannot be reached is reported later, as that slide's failure.

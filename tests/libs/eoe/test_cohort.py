@@ -7,13 +7,13 @@ import pytest
 from mucosa.libs.eoe.cohort import classes_of, splits_of, validation_split
 from mucosa.libs.eoe.settings import Recipe
 from mucosa.libs.errors import InputError
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 
 RECIPE = Recipe(preset="default")
 
 
 def image(name, label, **fields):
-    return replace(ManifestRow.alone(str(name), Path(str(name))), label=label, **fields)
+    return replace(ManifestEntry.alone(str(name), Path(str(name))), label=label, **fields)
 
 
 def test_the_papers_split_is_balanced_by_class_and_size():

@@ -27,7 +27,7 @@ from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.settings import TrainSettings
 from mucosa.libs.hca.simulation import write_wall
 from mucosa.libs.hca.training import plan_segmenter
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig
 from mucosa.libs.nets.pytorch.runtime import TorchNet, starting_net
 from mucosa.libs.nets.spec import StoredNet
@@ -39,7 +39,7 @@ from tests.support.stand_in import CARD, stand_in_model
 def slide(tmp_path_factory):
     path = tmp_path_factory.mktemp("wall") / "a.tif"
     write_wall(path, cell_count=40, seed=0)
-    row = replace(ManifestRow.alone(path.name, path), annotations=path.with_suffix(".geojson"))
+    row = replace(ManifestEntry.alone(path.name, path), annotations=path.with_suffix(".geojson"))
     return read_labels(row, None, BOWEL, {})
 
 

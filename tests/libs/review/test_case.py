@@ -9,7 +9,7 @@ from mucosa.libs.eos.counting import Count
 from mucosa.libs.eos.detection import Detections
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.hca.card import HcaCard
-from mucosa.libs.manifest import ManifestRow
+from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.review.case import CountCase, SearchCase, StoredCard
 from mucosa.libs.review.new_cases import count_case
 from mucosa.libs.status import Status
@@ -56,7 +56,7 @@ def test_a_count_is_saved_with_all_its_fields_and_a_new_one(tmp_path):
         mast_cells: int
 
     count = LaterCount(slide="a.tif", status=Status.INCOMPLETE, field_mm2=0.3, mast_cells=7)
-    entry = ManifestRow.alone("a.tif", Path("a.tif"))
+    entry = ManifestEntry.alone("a.tif", Path("a.tif"))
     case = count_case(entry, Detections.failed("it is lost"), count, 15, EosModel.load(), [])
 
     case.save(tmp_path, "a", {})
