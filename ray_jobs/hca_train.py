@@ -14,7 +14,7 @@ from mucosa.libs.hca.evaluation.summary import ALL_LEVELS, evaluate_searches
 from mucosa.libs.hca.findings import Findings
 from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel, fold_folder, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
-from mucosa.libs.hca.training import train_model
+from mucosa.libs.hca.training.train import train_model
 from mucosa.libs.io.files import Location
 from mucosa.libs.manifest import held_out_patients, read_manifest
 from mucosa.libs.nets.spec import StoredNet

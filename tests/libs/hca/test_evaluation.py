@@ -9,11 +9,11 @@ from mucosa.libs.annotations import Shape
 from mucosa.libs.arrays import sigmoid
 from mucosa.libs.cells.labels import read_labels
 from mucosa.libs.hca.anatomy import BOWEL, GANGLION, IMMATURE
-from mucosa.libs.hca.calibration import calibrate
 from mucosa.libs.hca.context import ContextModel, neighbour_support
 from mucosa.libs.hca.evaluation.matches import match_candidates
 from mucosa.libs.hca.evaluation.metrics import breakdown, search_metrics, specimen_ranks
 from mucosa.libs.hca.findings import Findings, SearchCoverage
+from mucosa.libs.hca.training.calibration import calibrate
 from tests.helpers import annotated, tissue, write_tiff
 
 # The points lie on the centres of 25 µm windows, so each takes exactly one from the negatives.

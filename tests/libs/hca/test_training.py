@@ -26,7 +26,7 @@ from mucosa.libs.hca.anatomy import (
 from mucosa.libs.hca.cascade import search_slide
 from mucosa.libs.hca.settings import TrainSettings
 from mucosa.libs.hca.simulation import write_wall
-from mucosa.libs.hca.training import plan_segmenter
+from mucosa.libs.hca.training.train import plan_segmenter
 from mucosa.libs.manifest import ManifestEntry
 from mucosa.libs.nets.config import SMALL_BACKBONE, NetConfig
 from mucosa.libs.nets.pytorch.runtime import TorchNet, starting_net

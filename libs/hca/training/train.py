@@ -21,12 +21,12 @@ from mucosa.libs.hca.anatomy import (
     MUSCULARIS_MUCOSAE,
     SUBMUCOSA,
 )
-from mucosa.libs.hca.calibration import MIN_CELLS, calibrate
 from mucosa.libs.hca.card import HcaCard, HcaTrainedOn
 from mucosa.libs.hca.evaluation.matches import match_candidates
 from mucosa.libs.hca.findings import Findings
 from mucosa.libs.hca.model import PROPOSER, VERIFIER, HcaModel, load_model
 from mucosa.libs.hca.settings import SearchSettings, TrainSettings
+from mucosa.libs.hca.training.calibration import MIN_CELLS, calibrate
 from mucosa.libs.io.files import Location
 from mucosa.libs.nets.config import NetConfig
 from mucosa.libs.nets.pytorch.runtime import MapNet, restore, starting_net

@@ -1,0 +1,1 @@
+"""Trains the nets of a ganglion model, and calibrates its final score."""
