@@ -17,8 +17,7 @@ from mucosa.libs.slides import Box, SlideFile
 from mucosa.libs.slides.quality.appearance import measure_appearance
 from mucosa.libs.slides.slide import describe_damage
 from mucosa.libs.slides.tissue import (
-    HIDDEN_MESSAGE,
-    describe_fault,
+    describe_hidden,
     find_stain,
     find_tissue,
     with_nominal_mpp,
@@ -147,14 +146,11 @@ def tile_grid(strategy: Strategy, file: SlideFile) -> tuple[Patches, bytes]:
     kept = _mask_shares(stained, patches.boxes / coarse) > min_tissue
     preview = fit_within(preview, PREVIEW_PX, PREVIEW_PX)
     step = None if strategy.patch_um else (patch_px or math.sqrt(math.prod(size))) / MEASURED_PX
-    hidden = tissue.sections.with_values(tissue.hidden)
     found = replace(
         patches,
         corners=patches.corners[kept],
         appearance=measure_appearance(slide, stained, coarse, step),
-        hidden=describe_fault(slide.name, hidden, scaled.mpp, HIDDEN_MESSAGE)
-        if tissue.hidden.any()
-        else "",
+        hidden=describe_hidden(tissue, scaled),
     )
     return found, jpeg(preview)
 

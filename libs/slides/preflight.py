@@ -8,9 +8,8 @@ from mucosa.libs.errors import InputError
 from mucosa.libs.reports.pictures import fit_within, jpeg, tint
 from mucosa.libs.slides.slide import Slide, SlideFile, describe_damage
 from mucosa.libs.slides.tissue import (
-    HIDDEN_MESSAGE,
     blank_message,
-    describe_fault,
+    describe_hidden,
     find_tissue,
     with_nominal_mpp,
 )
@@ -67,9 +66,8 @@ def inspect(file: SlideFile, *, every_tile: bool) -> Preflight:
         report.problems.append(describe_damage(slide.name, damage))
     elif not tissue.area_mm2:
         report.problems.append(blank_message(slide.name))
-    if tissue.hidden.any():
-        hidden = tissue.sections.with_values(tissue.hidden)
-        report.problems.append(describe_fault(slide.name, hidden, slide.mpp, HIDDEN_MESSAGE))
+    if hidden := describe_hidden(tissue, slide):
+        report.problems.append(hidden)
     if report.mpp:
         report.tissue_mm2 = round(tissue.area_mm2, 3)
         report.sections = int(tissue.sections.values.max())

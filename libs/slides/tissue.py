@@ -196,6 +196,14 @@ def describe_fault(name: str, mask: Raster, slide_mpp: float, fault: str) -> str
     return f"{name} has {fault.format(mask.mm2(mask.values), x, y)}"
 
 
+def describe_hidden(tissue: Tissue, slide: Slide) -> str:
+    """Says how much of a slide's tissue is hidden and where, or returns "" if none is."""
+    if not tissue.hidden.any():
+        return ""
+    hidden = tissue.sections.with_values(tissue.hidden)
+    return describe_fault(slide.name, hidden, slide.mpp, HIDDEN_MESSAGE)
+
+
 def blank_message(name: str) -> str:
     """Returns the message for a slide on which no tissue was found."""
     return f"{name} is blank: no H&E-stained tissue was found; check the scan"

@@ -15,11 +15,9 @@ from mucosa.libs.eos.counting import Count, count_slide
 from mucosa.libs.eos.detection import detect
 from mucosa.libs.eos.model import EosModel
 from mucosa.libs.eos.settings import Counting
-from mucosa.libs.hca.cascade import search_slide
-from mucosa.libs.hca.model import load_model
+from mucosa.libs.hca.search import search_specimens
 from mucosa.libs.hca.settings import SearchSettings
-from mucosa.libs.hca.specimen import SpecimenResult, judge, rank
-from mucosa.libs.manifest import Specimen
+from mucosa.libs.hca.specimen import SpecimenResult
 from mucosa.libs.slides import Box, SlideFile, open_slide
 from mucosa.libs.slides.write import write_slide
 
@@ -162,12 +160,5 @@ def count_spoilt(data: Path, folder: Path, spoil: Spoil | None, seed: int) -> Co
 def search_spoilt(data: Path, folder: Path, spoil: Spoil | None, seed: int) -> SpecimenResult:
     """Returns the starter's search result for the ganglion, spoilt in this way."""
     file = _write_spoilt(ganglion_field, data, folder, spoil, seed)
-    model = load_model()
-    findings = search_slide(file, model)
-    return judge(
-        Specimen("spoilt", "spoilt"),
-        [findings.survey],
-        rank({"spoilt": findings}),
-        ANY_DEPTH.min_submucosa_mm2,
-        model.card.thresholds.likely,
-    )
+    (search,) = search_specimens(file.path, settings=ANY_DEPTH)
+    return search.result
